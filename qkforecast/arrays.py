@@ -1,0 +1,35 @@
+"""Array types, and the check that every array from a user passes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from qkforecast.errors import InputError
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Complexes = NDArray[np.complexfloating[Any, Any]]
+
+# Called with (done, total) as long work advances.
+Progress = Callable[[int, int], None]
+
+
+def finite_array(name: str, values: ArrayLike) -> Floats:
+    """`values` as float64, or an error that names the first bad entry."""
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("they are complex")
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be real numbers in rows of one length: {error}.") from None
+    finite = np.isfinite(array)
+    if not finite.all():
+        place = tuple(int(i) for i in np.argwhere(~finite)[0])
+        row = f" in row {place[0]}, at index {list(place)}" if place else ""
+        raise InputError(
+            f"{name} holds {'NaN' if np.isnan(array[place]) else array[place]}{row}. "
+            "Every value must be finite: fill it or drop the row."
+        )
+    return array

@@ -1,0 +1,1 @@
+"""Where circuits run: exactly, with shots, under noise or on IBM Quantum."""

@@ -1,0 +1,94 @@
+"""Feature maps: what turns rows of data into circuits."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from qiskit import QuantumCircuit
+from sklearn.base import BaseEstimator
+
+from qkforecast.arrays import Floats, finite_array
+from qkforecast.circuits.loaders.tree import load_exactly
+from qkforecast.circuits.template import CircuitBatch, Template
+from qkforecast.errors import InputError, require_positive
+
+
+class FeatureMap(BaseEstimator, ABC):
+    """A circuit family. A new one is one method, `encode`."""
+
+    # True if one circuit takes all channels of a window, as (windows, channels, samples).
+    joint_channels: ClassVar[bool] = False
+
+    @abstractmethod
+    def encode(self, windows: ArrayLike) -> CircuitBatch:
+        """The circuits of `windows`, one per row."""
+
+    def search_grid(self) -> dict[str, list[Any]]:
+        """The values that a forecaster tries for each parameter."""
+        return {}
+
+    def circuit(self, window: ArrayLike) -> QuantumCircuit:
+        """The logical circuit U(window), bound and unmeasured."""
+        batch = self.encode(finite_array("The window", window)[np.newaxis])
+        circuit = QuantumCircuit(batch.num_qubits, name=type(self).__name__)
+        if batch.amplitudes is not None:
+            loader = load_exactly(batch.amplitudes)
+            gate = loader.template.circuit.assign_parameters(loader.values[0]).to_gate(label="load")
+            circuit.append(gate, circuit.qubits)
+        circuit.compose(batch.template.circuit.assign_parameters(batch.values[0]), inplace=True)
+        return circuit
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self.get_params() == other.get_params()
+
+    __hash__ = None  # type: ignore[assignment]
+
+
+class CircuitMap(FeatureMap):
+    """A user's parameterised circuit. Sample j of a window, times `scale`, binds parameter j."""
+
+    def __init__(self, template: QuantumCircuit, scale: float = 1.0) -> None:
+        self.template = template
+        self.scale = scale
+
+    @cached_property
+    def _lowered(self) -> Template:
+        return Template(self.template)
+
+    def set_params(self, **params: Any) -> "CircuitMap":
+        if "template" in params:
+            self.__dict__.pop("_lowered", None)
+        return super().set_params(**params)
+
+    def search_grid(self) -> dict[str, list[Any]]:
+        return {"scale": [0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 1.0]}
+
+    def encode(self, windows: ArrayLike) -> CircuitBatch:
+        rows = window_rows(windows)
+        if rows.shape[1] != self.template.num_parameters:
+            raise InputError(
+                f"A window has {rows.shape[1]} samples but the circuit has "
+                f"{self.template.num_parameters} parameters. Make them equal."
+            )
+        return CircuitBatch(self._lowered, rows * require_positive("scale", self.scale))
+
+
+def window_rows(windows: ArrayLike) -> Floats:
+    """`windows` as a finite (windows, samples) array."""
+    rows = finite_array("The windows' array", windows)
+    if rows.ndim != 2 or 0 in rows.shape:
+        raise InputError(
+            f"The windows have shape {rows.shape}; give (windows, samples), with at least one "
+            "window. Write a single window as [window]."
+        )
+    return rows
+
+
+def unit_rows(rows: Floats) -> Floats:
+    """Each row over its length. A row of zeros becomes the uniform vector, like any flat row."""
+    # Dividing by the peak first keeps the squares of 1e-200 and 1e200 in range.
+    peak = np.abs(rows).max(axis=1, keepdims=True)
+    scaled = np.divide(rows, peak, out=np.ones_like(rows), where=peak > 0)
+    return scaled / np.sqrt((scaled * scaled).sum(axis=1, keepdims=True))

@@ -1,0 +1,1 @@
+"""Dynamical systems, files, windows and splits."""

@@ -1,0 +1,1 @@
+"""Calibrations, the choice of qubits, native circuits and noise."""

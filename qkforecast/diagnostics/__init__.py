@@ -1,0 +1,1 @@
+"""Gram statistics, tail instability and circuit capacity."""

@@ -1,0 +1,1 @@
+"""Kernels, mitigation, the ridge search, forecasters and the variational model."""

@@ -1,0 +1,1 @@
+"""Batched statevectors and channels. Nothing here knows a circuit family."""

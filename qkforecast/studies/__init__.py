@@ -1,0 +1,1 @@
+"""Comparisons, sweeps, hardware plans and the two papers' experiments."""
