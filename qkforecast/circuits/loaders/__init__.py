@@ -1,0 +1,1 @@
+"""Circuits that load real amplitudes on a line of qubits."""
