@@ -1,0 +1,76 @@
+"""A regularly sampled series of one or more channels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from qkforecast.arrays import Floats
+from qkforecast.errors import InputError, unknown_name
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Samples at equal steps, oldest first.
+
+    `values` is (samples, channels), read-only, with NaN at gaps. `times` holds a date or a
+    number for each sample, where the source had them. `notes` say what was read.
+    """
+
+    values: Floats
+    columns: tuple[str, ...]
+    times: "pd.Index | None" = None
+    name: str = "data"
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        values = np.asarray(self.values, dtype=np.float64)
+        if values.ndim != 2 or values.shape[1] != len(self.columns):
+            raise InputError(
+                f"{self.name} has shape {values.shape} and {len(self.columns)} column names; "
+                "give one row for each sample and one name for each column."
+            )
+        if np.isinf(values).any():
+            row, column = np.argwhere(np.isinf(values))[0]
+            raise InputError(
+                f"{self.name} holds {values[row, column]} in row {row}, column "
+                f"{self.columns[column]!r}. Correct it, or mark it as a gap with NaN."
+            )
+        # Splits are cached by series, so nobody may keep a handle that changes the values.
+        if values.flags.writeable:
+            values = values.copy()
+            values.flags.writeable = False
+        object.__setattr__(self, "values", values)
+        object.__setattr__(self, "columns", tuple(self.columns))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def select(self, columns: Sequence[str] | None) -> "Series":
+        """The named channels, in the order given. None keeps them all."""
+        if columns is None or tuple(columns) == self.columns:
+            return self
+        places = column_places(columns, self.columns)
+        return replace(self, values=self.values[:, places], columns=tuple(columns))
+
+    def thinned(self, every: int) -> "Series":
+        """Each `every`-th sample, starting with the first."""
+        if every == 1:
+            return self
+        times = None if self.times is None else self.times[::every]
+        notes = (*self.notes, f"Kept one sample in {every}; horizons count the kept samples.")
+        return replace(self, values=self.values[::every], times=times, notes=notes)
+
+
+def column_places(wanted: Sequence[str], columns: Sequence[str]) -> list[int]:
+    """Where each wanted name stands among `columns`."""
+    for place, name in enumerate(wanted):
+        if name not in columns:
+            raise unknown_name("column", name, columns)
+        if name in wanted[:place]:
+            raise InputError(f"The column {name!r} is named twice; name each once.")
+    return [columns.index(name) for name in wanted]
