@@ -1,0 +1,197 @@
+"""Levenberg-Marquardt for the angles of a circuit that must reach a given state.
+
+The circuit is cut in two. The first half runs on |0...0>, the inverse of the second runs on the
+target, and the solver makes them meet: derivatives then travel half as far as they would to the
+end of the circuit.
+
+States are real vectors. A half is a table of steps, each a row (pivot, flip) of bit masks. A step
+turns each amplitude whose `pivot` bit is clear with the amplitude at `index ^ flip`. With
+`flip` 0 it takes no angle, and negates the amplitudes that have all the bits of `pivot`.
+"""
+
+import numpy as np
+from numba import njit, uint64
+
+from qkforecast.arrays import Floats, Ints
+
+# Derivatives travel side by side in blocks of this many, which stay in cache at ten qubits.
+_LANES = 32
+_MAX_ITERATIONS = 400
+# A fit has stalled when this many iterations leave more than this share of its error.
+_PATIENCE, _STALLED = 6, 0.9
+
+_compiled = njit(cache=True, fastmath={"contract", "reassoc"}, error_model="numpy")
+
+
+@_compiled
+def solve(
+    first: Ints, second: Ints, target: Floats, angles: Floats, tolerance: float, goal: float
+) -> float:
+    """Improve `angles` in place and return the squared distance that is left between the halves.
+
+    The search ends at `goal`, when it stalls, or when it slows down well below `tolerance`.
+    """
+    size, count = len(target), len(angles)
+    jacobian = np.empty((count, size))
+    gap, trial_gap = np.empty(size), np.empty(size)
+    trial, step = np.empty(count), np.empty(count)
+    history = np.empty(_MAX_ITERATIONS)
+    damping = 1.0
+    error = _meet(first, second, target, angles, gap, jacobian)
+    for iteration in range(_MAX_ITERATIONS):
+        history[iteration] = error
+        if error <= goal:
+            break
+        if iteration and error < tolerance / 10 and error > history[iteration - 1] / 2:
+            break
+        if iteration >= _PATIENCE and error > _STALLED * history[iteration - _PATIENCE]:
+            break
+        if iteration:
+            _meet(first, second, target, angles, gap, jacobian)
+        gram = np.dot(jacobian, jacobian.T) if count < size else np.dot(jacobian.T, jacobian)
+        while True:
+            _damped_step(jacobian, _cholesky(gram, damping * error + 1e-13), gap, step)
+            for k in range(count):
+                trial[k] = angles[k] - step[k]
+            trial_error = _meet(first, second, target, trial, trial_gap, jacobian[:0])
+            if trial_error < error:
+                break
+            damping *= 4
+            if damping * error > 1e3:
+                return error
+        damping /= 2
+        error = trial_error
+        for k in range(count):
+            angles[k] = trial[k]
+    return error
+
+
+@_compiled
+def _meet(
+    first: Ints, second: Ints, target: Floats, angles: Floats, gap: Floats, jacobian: Floats
+) -> float:
+    """Fill `gap` and, unless it is empty, `jacobian`. Return the squared length of the gap."""
+    state = np.empty(len(gap))
+    for i in range(len(gap)):
+        gap[i], state[i] = i == 0, target[i]
+    split = _run(first, angles, gap, jacobian, 1.0)
+    _run(second, angles[split:], state, jacobian[split:], -1.0)
+    error = 0.0
+    for i in range(len(gap)):
+        gap[i] -= state[i]
+        error += gap[i] * gap[i]
+    return error
+
+
+@_compiled
+def _run(steps: Ints, angles: Floats, state: Floats, jacobian: Floats, sign: float) -> int:
+    """Run a half on `state`, with `sign` times its derivatives. Return the angles it took."""
+    size = len(state)
+    cos, sin = np.empty(len(steps)), np.empty(len(steps))
+    block = np.empty(size * _LANES if len(jacobian) else 0)
+    used = 0
+    for s in range(len(steps)):
+        if steps[s, 1]:
+            cos[s], sin[s] = np.cos(angles[used]), np.sin(angles[used])
+            used += 1
+    done = lane = 0
+    for s in range(len(steps)):
+        pivot, flip = steps[s, 0], steps[s, 1]
+        _apply(state, size, 1, pivot, flip, cos[s], sin[s])
+        if not len(jacobian):
+            continue
+        if lane:
+            _apply(block, size, _LANES, pivot, flip, cos[s], sin[s])
+        elif not done:
+            for i in range(len(block)):
+                block[i] = 0.0
+        if not flip:
+            continue
+        for low in range(size):
+            if not low & pivot:
+                block[uint64(low * _LANES + lane)] = -state[uint64(low ^ flip)]
+                block[uint64((low ^ flip) * _LANES + lane)] = state[uint64(low)]
+        lane += 1
+        if lane == _LANES or done + lane == used:
+            for later in range(s + 1, len(steps)):
+                _apply(
+                    block, size, _LANES, steps[later, 0], steps[later, 1], cos[later], sin[later]
+                )
+            for k in range(lane):
+                for i in range(size):
+                    jacobian[uint64(done + k), uint64(i)] = sign * block[uint64(i * _LANES + k)]
+            done += lane
+            lane = 0
+    return used
+
+
+@njit("void(f8[::1], i8, i8, i8, i8, f8, f8)", cache=True, fastmath={"contract"})
+def _apply(
+    states: Floats, size: int, lanes: int, pivot: int, flip: int, cos: float, sin: float
+) -> None:
+    """One step on flattened (size, lanes) states. Unsigned indices let the loops vectorise."""
+    run = (pivot | flip) & -(pivot | flip)
+    length = uint64(run * lanes)
+    for low in range(0, size, run):
+        x, y = uint64(low * lanes), uint64((low ^ flip) * lanes)
+        if not flip:
+            if low & pivot == pivot:
+                for k in range(length):
+                    states[x + k] = -states[x + k]
+        elif not low & pivot:
+            for k in range(length):
+                a, b = states[x + k], states[y + k]
+                states[x + k], states[y + k] = cos * a - sin * b, sin * a + cos * b
+
+
+@_compiled
+def _cholesky(gram: Floats, shift: float) -> Floats:
+    """The lower factor of `gram + shift * I`, with its diagonal inverted."""
+    factor = np.empty(gram.shape)
+    for j in range(len(gram)):
+        for i in range(j, len(gram)):
+            rest = gram[uint64(j), uint64(i)]
+            for k in range(uint64(j)):
+                rest -= factor[uint64(i), k] * factor[uint64(j), k]
+            if i == j:
+                factor[j, j] = 1 / np.sqrt(max(rest, 0.0) + shift)
+            else:
+                factor[uint64(i), uint64(j)] = rest * factor[uint64(j), uint64(j)]
+    return factor
+
+
+@_compiled
+def _damped_step(jacobian: Floats, factor: Floats, gap: Floats, step: Floats) -> None:
+    """Solve the normal equations on whichever side of the Jacobian is shorter."""
+    count, size = jacobian.shape
+    if count < size:
+        _multiply(jacobian, gap, step)
+        _substitute(factor, step)
+    else:
+        weights = np.empty(size)
+        for i in range(size):
+            weights[i] = gap[i]
+        _substitute(factor, weights)
+        _multiply(jacobian, weights, step)
+
+
+@_compiled
+def _multiply(matrix: Floats, vector: Floats, out: Floats) -> None:
+    for i in range(len(out)):
+        total = 0.0
+        for k in range(len(vector)):
+            total += matrix[i, k] * vector[k]
+        out[i] = total
+
+
+@_compiled
+def _substitute(factor: Floats, x: Floats) -> None:
+    for i in range(len(x)):
+        rest = x[i]
+        for k in range(i):
+            rest -= factor[i, k] * x[k]
+        x[i] = rest * factor[i, i]
+    for i in range(len(x) - 1, -1, -1):
+        x[i] = solved = x[i] * factor[i, i]
+        for k in range(i):
+            x[k] -= factor[i, k] * solved
