@@ -1,0 +1,97 @@
+"""A task is a function and its settings, named by a hash of all that decides its result."""
+
+import time
+import traceback
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from threading import Lock
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+from threadpoolctl import ThreadpoolController
+
+from qkforecast.errors import InputError, RunError
+from qkforecast.hashing import digest
+from qkforecast.store import Record, Result
+
+# Raise this with any change that alters a result, so that no run folder's old ones are reused.
+RESULT_VERSION = 1
+
+# A Dask worker has several threads, and the caches that tasks share are not made for that.
+_ONE_AT_A_TIME = Lock()
+
+
+class Resolved(NamedTuple):
+    """A setting that reaches the function as `value` and the hash as `fingerprint`."""
+
+    value: Any
+    fingerprint: str
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """The call `function(**settings)`, which may run on another machine.
+
+    Attributes:
+        function: A module-level function. It reads no file of the user's.
+        settings: JSON values, arrays, `Settings`, back ends, or anything inside `Resolved`.
+        group: Tasks of one group run in order in one process, and so share its caches, unless
+            another worker would otherwise be idle. None stands alone.
+        label: Names the task when it fails.
+    """
+
+    function: Callable[..., Result]
+    settings: Mapping[str, Any]
+    group: Hashable = None
+    label: str = ""
+
+    @cached_property
+    def hash(self) -> str:
+        name = f"{self.function.__module__}.{self.function.__qualname__}"
+        settings = {key: _identity(value) for key, value in self.settings.items()}
+        return digest(RESULT_VERSION, name, settings)
+
+    @property
+    def name(self) -> str:
+        return self.label or self.function.__name__
+
+    def run(self) -> Result:
+        return self.function(
+            **{k: v.value if isinstance(v, Resolved) else v for k, v in self.settings.items()}
+        )
+
+    def failure(self, error: str) -> Record:
+        return Record(self.hash, self.name, error=error)
+
+
+def attempt(tasks: Sequence[Task]) -> list[Record]:
+    """Run each task on one thread, which also makes its rounding the same on every worker."""
+    modules = frozenset(task.function.__module__ for task in tasks)
+    with _ONE_AT_A_TIME, _thread_pools(modules).limit(limits=1):
+        return [_attempt(task) for task in tasks]
+
+
+@cache
+def _thread_pools(modules: frozenset[str]) -> ThreadpoolController:
+    """Finding the pools takes milliseconds, so look again only when new modules bring theirs."""
+    return ThreadpoolController()
+
+
+def _attempt(task: Task) -> Record:
+    start = time.process_time()
+    try:
+        result = task.run()
+        return Record.of(task.hash, task.name, result, time.process_time() - start)
+    except (InputError, RunError) as error:
+        return task.failure(f"{type(error).__name__}: {error}")
+    except Exception as error:
+        return task.failure(f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}")
+
+
+def _identity(value: Any) -> Any:
+    if isinstance(value, Resolved):
+        return value.fingerprint
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
+    return value.fingerprint() if hasattr(value, "fingerprint") else value
