@@ -1,0 +1,92 @@
+"""One look for every figure. Nothing here touches pyplot or the user's Matplotlib settings."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from zlib import crc32
+
+import matplotlib as mpl
+from cycler import cycler
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which readers with colour blindness can tell apart.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+GREY = "#6B7280"
+HEAT_MAP = "viridis"
+LINE_STYLES = ("-", "--", ":", "-.")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+
+_MODEL_COLOURS = {
+    "aerot": "#0072B2",
+    "joint": "#CC79A7",
+    "amplitude": "#56B4E9",
+    "qrc": "#332288",
+    "qpinn": "#0072B2",
+    "rbf": "#D55E00",
+    "matern": "#E69F00",
+    "recency": "#009E73",
+    "linear": "#882255",
+    "persistence": GREY,
+    "esn": "#999933",
+    "ngrc": "#44AA99",
+    "auto": "#000000",
+}
+_SETTINGS: dict[Any, Any] = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": GREY,
+    "axes.formatter.useoffset": False,
+    "axes.grid": True,
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10.5,
+    "font.size": 9.5,
+    "grid.color": "#E5E7EB",
+    "image.cmap": HEAT_MAP,
+    "legend.frameon": False,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 4,
+    "text.parse_math": True,
+    "text.usetex": False,
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """The look, for a block or as a decorator. A report's `sections` already run inside it."""
+    with mpl.rc_context(_SETTINGS), warnings.catch_warnings():
+        # A column may be named in a script that the font lacks; the page's text still shows it.
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        yield
+
+
+@styled()
+def new_figure(
+    rows: int = 1, columns: int = 1, *, width: float = 8.0, height: float | None = None, **grid: Any
+) -> tuple[Figure, Any]:
+    """A figure and its axes, as from `pyplot.subplots`, which `grid` is passed to."""
+    figure = Figure(figsize=(width, height or 1.0 + 2.6 * rows), layout="constrained")
+    return figure, figure.subplots(rows, columns, **grid)
+
+
+@styled()
+def render(figure: Figure, suffix: str = "png", dpi: int = 140) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=suffix, dpi=dpi, facecolor="white")
+    return buffer.getvalue()
+
+
+def colour(model: str) -> str:
+    """The same colour for a model in every figure."""
+    return _MODEL_COLOURS.get(model) or PALETTE[crc32(model.encode()) % len(PALETTE)]
+
+
+def plain(text: object, limit: int = 48) -> str:
+    """The user's text as a label: shortened, and never read as mathematics."""
+    line = " ".join(str(text).split())
+    short = line if len(line) <= limit else line[: limit - 1] + "…"
+    # A legend drops any label that starts with an underscore.
+    return (" " if short.startswith("_") else "") + short.replace("$", r"\$")
