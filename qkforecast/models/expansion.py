@@ -1,0 +1,161 @@
+"""The fitted model: kernels measured on some training windows, and coefficients for them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from math import isqrt
+from typing import Any
+
+import numpy as np
+
+from qkforecast.arrays import Floats, Ints
+from qkforecast.errors import InputError
+from qkforecast.models.feature_ridge import FeatureRidge, whitening
+from qkforecast.models.folds import spaced_rows
+from qkforecast.models.ridge import dual_coefficients, fold_errors
+from qkforecast.models.search import Choice, Validation, best_alphas, require_definite
+from qkforecast.models.tunable import Measured, measure, with_params
+
+FULL_GRAM_WINDOWS = 2_000
+DEFAULT_LANDMARKS = 800
+MAX_CENTRES = 10_000
+# Entries of all measured matrices together: what "auto" stays under, and what is refused.
+_USUAL_ENTRIES = 3 * 10**7
+MAX_ENTRIES = 3 * 10**8
+_CHUNK_ENTRIES = 2**21
+
+
+@dataclass
+class _Group:
+    """The horizons that share a kernel's parameters and weights."""
+
+    params: dict[str, Any]
+    weights: tuple[float, ...]
+    horizons: list[int]
+    terms: list[tuple[int, float]]  # Index of a measurement, and its weight.
+    coefficients: Floats | None = None
+
+
+class Expansion:
+    """Predicts Σ_c w_c k(x_c, centres_c) β, measuring each kernel and channel only once.
+
+    Attributes:
+        centres: The training rows that new windows are compared with: all, or the landmarks.
+        choices: Per horizon, with α and the error found on the measured matrices.
+    """
+
+    def __init__(
+        self,
+        kernel: Any,
+        inputs: list[Floats],
+        choices: list[Choice],
+        validation: Validation,
+        landmarks: int | str | None,
+    ) -> None:
+        self.choices = list(choices)
+        self._groups: list[_Group] = []
+        needed: list[tuple[dict[str, Any], int]] = []
+        for horizon, choice in enumerate(choices):
+            self._join(horizon, choice, needed)
+        self.centres = choose_centres(len(inputs[0]), landmarks, len(needed))
+        self._measured: list[tuple[Measured, int]] = [
+            (measure(with_params(kernel, params), inputs[channel][self.centres]), channel)
+            for params, channel in needed
+        ]
+        self._shape = validation.targets.shape[1:]
+        if len(self.centres) == len(inputs[0]):
+            self._fit_full(validation)
+        else:
+            self._fit_landmarks(inputs, validation)
+
+    def predict(self, inputs: list[Floats]) -> Floats:
+        """(K, H, T)."""
+        predictions = np.empty((len(inputs[0]), *self._shape))
+        for chunk in self._chunks(len(predictions)):
+            fused = self._fused_rows(inputs, chunk)
+            for group, rows in zip(self._groups, fused, strict=True):
+                values = (rows @ group.coefficients).reshape(len(rows), len(group.horizons), -1)
+                predictions[chunk[:, None], group.horizons] = values
+        return predictions
+
+    def _join(self, horizon: int, choice: Choice, needed: list[tuple[dict[str, Any], int]]) -> None:
+        for group in self._groups:
+            if (group.params, group.weights) == (choice.params, choice.weights):
+                group.horizons.append(horizon)
+                return
+        used = [((choice.params, c), weight) for c, weight in enumerate(choice.weights) if weight]
+        needed += [key for key, _ in used if key not in needed]
+        terms = [(needed.index(key), weight) for key, weight in used]
+        self._groups.append(_Group(choice.params, choice.weights, [horizon], terms))
+
+    def _gram(self, group: _Group) -> Floats:
+        return np.asarray(sum(weight * self._measured[i][0].matrix for i, weight in group.terms))
+
+    def _chunks(self, count: int) -> Iterator[Ints]:
+        step = max(64, _CHUNK_ENTRIES // (len(self.centres) * len(self._groups)))
+        return (np.arange(start, min(start + step, count)) for start in range(0, count, step))
+
+    def _fused_rows(self, inputs: list[Floats], chunk: Ints) -> Floats:
+        """(groups, rows, centres)."""
+        fused = np.zeros((len(self._groups), len(chunk), len(self.centres)))
+        for index, (measured, channel) in enumerate(self._measured if len(chunk) else []):
+            rows = measured.rows(inputs[channel][chunk])
+            for total, group in zip(fused, self._groups, strict=True):
+                if weight := dict(group.terms).get(index):
+                    total += weight * rows
+        return fused
+
+    def _pick_alphas(self, group: _Group, errors: Floats, alphas: Floats) -> Floats:
+        best, least = best_alphas(errors, alphas, len(group.horizons))
+        require_definite(least, alphas)
+        for horizon, alpha, error in zip(group.horizons, best, least, strict=True):
+            self.choices[horizon] = replace(self.choices[horizon], alpha=alpha, error=error)
+        return np.repeat(best, self._shape[1])
+
+    def _fit_full(self, validation: Validation) -> None:
+        for group in self._groups:
+            gram = self._gram(group)
+            targets = validation.targets[:, group.horizons].reshape(len(gram), -1)
+            errors = fold_errors(gram, targets, validation.alphas, validation.folds)
+            alphas = self._pick_alphas(group, errors, validation.alphas)
+            group.coefficients = np.empty_like(targets)
+            for alpha in np.unique(alphas):
+                columns = alphas == alpha
+                group.coefficients[:, columns] = dual_coefficients(gram, targets[:, columns], alpha)
+
+    def _fit_landmarks(self, inputs: list[Floats], validation: Validation) -> None:
+        grams = [self._gram(group) for group in self._groups]
+        maps = [whitening(gram) for gram in grams]
+        ridges = [
+            FeatureRidge(validation.folds, to_features.shape[1], len(g.horizons) * self._shape[1])
+            for to_features, g in zip(maps, self._groups, strict=True)
+        ]
+        for chunk in self._chunks(len(inputs[0])):
+            # A landmark's row is in the matrix already, and is not paid for again.
+            known = np.isin(chunk, self.centres)
+            fused = self._fused_rows(inputs, chunk[~known])
+            rows = np.empty((len(chunk), len(self.centres)))
+            for index, group in enumerate(self._groups):
+                rows[known] = grams[index][np.searchsorted(self.centres, chunk[known])]
+                rows[~known] = fused[index]
+                targets = validation.targets[chunk[:, None], group.horizons]
+                ridges[index].add(chunk[0], rows @ maps[index], targets.reshape(len(chunk), -1))
+        for group, to_features, ridge in zip(self._groups, maps, ridges, strict=True):
+            errors = ridge.fold_errors(validation.alphas)
+            alphas = self._pick_alphas(group, errors, validation.alphas)
+            group.coefficients = to_features @ ridge.coefficients(alphas)
+
+
+def choose_centres(windows: int, landmarks: int | str | None, matrices: int = 1) -> Ints:
+    """The training rows that carry coefficients, evenly spread in time."""
+    if isinstance(landmarks, str):
+        affordable = isqrt(_USUAL_ENTRIES // matrices)
+        fits = windows <= min(FULL_GRAM_WINDOWS, affordable)
+        landmarks = None if fits else min(DEFAULT_LANDMARKS, affordable)
+    count = min(windows, landmarks or windows)
+    most = min(MAX_CENTRES, isqrt(MAX_ENTRIES // matrices))
+    if count > most:
+        raise InputError(
+            f"Kernel matrices of {count:,} windows are past the limit, which is {most:,} for "
+            f'{matrices} of them. Use landmarks="auto", or at most {most:,} landmarks.'
+        )
+    return spaced_rows(windows, count)

@@ -1,0 +1,138 @@
+"""The two-stage search: the kernel's parameters at equal weights, then the channels' weights."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+
+from qkforecast.arrays import Floats, Ints
+from qkforecast.errors import InputError
+from qkforecast.models.feature_ridge import whitening
+from qkforecast.models.ridge import fold_errors
+from qkforecast.models.tunable import measure, with_params
+
+# Weights come in quarters, so at most four channels can share them.
+WEIGHT_STEPS = 4
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One horizon's settings, and their sum of squared held-out residuals."""
+
+    params: dict[str, Any]
+    weights: tuple[float, ...]
+    alpha: float = 0.0
+    error: float = np.inf
+
+
+@dataclass(frozen=True)
+class Validation:
+    """What every candidate is scored on.
+
+    Attributes:
+        targets: (M, H, T).
+        landmarks: Score the Nyström approximation on these rows instead of the whole matrix.
+    """
+
+    targets: Floats
+    alphas: Floats
+    folds: Ints
+    landmarks: Ints | None = None
+
+    def score(self, gram: Floats, horizons: Sequence[int]) -> tuple[Floats, Floats]:
+        """The best α and its error, for each of `horizons`."""
+        if self.landmarks is not None:
+            columns = gram[:, self.landmarks]
+            features = columns @ whitening(columns[self.landmarks])
+            gram = features @ features.T
+        targets = self.targets[:, horizons].reshape(len(gram), -1)
+        errors = fold_errors(gram, targets, self.alphas, self.folds)
+        return best_alphas(errors, self.alphas, len(horizons))
+
+
+def best_alphas(errors: Floats, alphas: Floats, horizons: int) -> tuple[Floats, Floats]:
+    """Each horizon's best α and its error, from (alphas, horizons × T) errors."""
+    errors = errors.reshape(len(alphas), horizons, -1).sum(axis=2)
+    return alphas[errors.argmin(axis=0)], errors.min(axis=0)
+
+
+def search(
+    kernel: Any,
+    inputs: list[Floats],
+    candidates: Iterable[dict[str, Any]],
+    validation: Validation,
+    max_channels: int,
+) -> list[Choice]:
+    """The best settings for each horizon. `inputs` has one array per Gram matrix."""
+    horizons = list(range(validation.targets.shape[1]))
+    equal = (1 / len(inputs),) * len(inputs)
+    best: dict[int, tuple[Choice, Floats]] = {}
+    for params in candidates:
+        candidate = with_params(kernel, params)
+        grams = np.stack([measure(candidate, windows).matrix for windows in inputs])
+        alphas, errors = validation.score(grams.mean(axis=0), horizons)
+        for horizon in horizons:
+            if horizon not in best or errors[horizon] < best[horizon][0].error:
+                best[horizon] = Choice(params, equal, alphas[horizon], errors[horizon]), grams
+    choices = [best[horizon][0] for horizon in horizons]
+    while len(inputs) > 1 and horizons:
+        first, grams = best[horizons[0]]
+        alike = [horizon for horizon in horizons if best[horizon][1] is grams]
+        horizons = [horizon for horizon in horizons if horizon not in alike]
+        weights = weight_candidates(grams, validation, alike, max_channels)
+        found = search_weights(grams, weights, validation, alike)
+        for horizon, (row, alpha, error) in zip(alike, found, strict=True):
+            choices[horizon] = Choice(first.params, tuple(weights[row].tolist()), alpha, error)
+    return choices
+
+
+def search_weights(
+    grams: Floats, weights: Floats, validation: Validation, horizons: Sequence[int]
+) -> list[tuple[int, float, float]]:
+    """For each horizon, the best row of the (candidates, C) `weights`, with its α and error."""
+    scores = np.array([validation.score(fuse(grams, row), horizons) for row in weights])
+    rows = scores[:, 1].argmin(axis=0)
+    return [(row, scores[row, 0, h], scores[row, 1, h]) for h, row in enumerate(rows)]
+
+
+def fuse(grams: Floats, weights: Floats) -> Floats:
+    """Σ_c weights[c] grams[c]."""
+    used = np.flatnonzero(weights)
+    if 2 * len(used) < len(weights):
+        grams, weights = grams[used], weights[used]
+    return (weights @ grams.reshape(len(grams), -1)).reshape(grams.shape[1:])
+
+
+def weight_candidates(
+    grams: Floats, validation: Validation, horizons: Sequence[int], max_channels: int
+) -> Floats:
+    """All weights in quarters, for up to four channels.
+
+    With more, the channels are ranked by how well each forecasts alone. The best four share
+    quarters, and the best 8, 16, ... and all of them get equal weights.
+    """
+    count = len(grams)
+    ranking = np.arange(count)
+    if count > WEIGHT_STEPS:
+        alone = [validation.score(gram, horizons)[1].sum() for gram in grams]
+        ranking = np.argsort(alone, kind="stable")
+    shares = combinations_with_replacement(ranking[:WEIGHT_STEPS].tolist(), WEIGHT_STEPS)
+    # Of candidates that tie, the first wins, and it should need the fewest circuits.
+    picks = sorted(shares, key=lambda pick: len(set(pick)))
+    size = WEIGHT_STEPS
+    while size < min(count, max_channels):
+        size = min(2 * size, count, max_channels)
+        picks.append(tuple(ranking[:size]))
+    weights = np.array([np.bincount(pick, minlength=count) / len(pick) for pick in picks])
+    return weights[np.count_nonzero(weights, axis=1) <= max_channels]
+
+
+def require_definite(errors: Floats, alphas: Floats) -> None:
+    if not np.isfinite(errors).all():
+        raise InputError(
+            f"The kernel matrix is not positive definite even with alpha = {alphas.max():g}. "
+            "Z-score the windows and targets, use a positive semidefinite kernel, or give larger "
+            "alphas."
+        )

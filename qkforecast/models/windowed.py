@@ -1,0 +1,84 @@
+"""The base of every estimator that maps windows to targets: their shapes and their checks."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from qkforecast.arrays import Floats, finite_array
+from qkforecast.errors import InputError
+
+# Squares of larger values, summed over a training set, would overflow.
+MAX_MAGNITUDE = 1e100
+
+
+class WindowRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """X is (windows, samples) or (windows, channels, samples), with the oldest sample first.
+
+    y is (windows,), (windows, targets) or (windows, horizons, targets), and predictions match it.
+    """
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """scikit-learn's R², averaged over all horizons and targets."""
+        predicted = self.predict(X)
+        truth, predicted = (np.reshape(a, (len(predicted), -1)) for a in (y, predicted))
+        return float(r2_score(truth, predicted, sample_weight=sample_weight))
+
+    def _remember_shapes(self, X: Any, y: Any) -> tuple[Floats, Floats]:
+        windows, targets = training_arrays(X, y)
+        validate_data(self, _sized(X), skip_check_array=True)
+        self.window_shape_, self.target_shape_ = windows.shape[1:], np.shape(y)[1:]
+        return windows, targets
+
+    def _new_windows(self, X: Any) -> Floats:
+        check_is_fitted(self, "settings_")
+        windows = window_array(X)
+        if windows.shape[1:] != self.window_shape_:
+            raise InputError(
+                f"X has windows of (channels, samples) = {windows.shape[1:]}, but the model was "
+                f"fitted on {self.window_shape_}. Give windows of that shape."
+            )
+        if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
+            validate_data(self, X, skip_check_array=True, reset=False)
+        return windows
+
+    def _shaped(self, predictions: Floats) -> Floats:
+        return predictions.reshape(len(predictions), *self.target_shape_)
+
+
+def _sized(X: Any) -> Any:
+    return X if hasattr(X, "columns") else np.asarray(X)
+
+
+def window_array(X: ArrayLike) -> Floats:
+    """X as (M, C, N)."""
+    windows = _bounded("X", X)
+    if windows.ndim not in (2, 3) or windows.size == 0:
+        raise InputError(
+            f"X has shape {windows.shape}; give (windows, samples) or (windows, channels, "
+            "samples), with at least one of each. Write a single window as [window]."
+        )
+    return windows if windows.ndim == 3 else windows[:, None]
+
+
+def training_arrays(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+    """X as (M, C, N) and y as (M, H, T)."""
+    if y is None:
+        raise InputError("y is None; give the target of each window.")
+    windows, targets = window_array(X), _bounded("y", y)
+    if not 1 <= targets.ndim <= 3 or len(targets) != len(windows) or targets.size == 0:
+        raise InputError(
+            f"y has shape {targets.shape}, but X has {len(windows)} windows. Give (windows,), "
+            "(windows, targets) or (windows, horizons, targets)."
+        )
+    return windows, targets if targets.ndim == 3 else targets.reshape(len(targets), 1, -1)
+
+
+def _bounded(name: str, values: ArrayLike) -> Floats:
+    array = finite_array(name, values)
+    if array.size and (peak := max(array.max(), -array.min())) > MAX_MAGNITUDE:
+        raise InputError(f"{name} reaches {peak:g}; the limit is {MAX_MAGNITUDE:g}. Rescale it.")
+    return array
