@@ -1,0 +1,211 @@
+import os
+import signal
+import subprocess
+
+import numpy as np
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from threadpoolctl import threadpool_limits
+
+from qkforecast.errors import InputError, RunError
+from qkforecast.store import RunStore
+from qkforecast.studies import workers
+from qkforecast.studies.backlog import Backlog
+from qkforecast.studies.runner import Tally, run_tasks
+from qkforecast.studies.tasks import Resolved, Task
+from tests.studies import toy_tasks as toy
+from tests.studies.cluster import cluster, spawn
+
+CHILD = """
+import resource, sys
+from qkforecast.store import RunStore
+from qkforecast.studies.runner import run_tasks
+from tests.studies.toy_tasks import squares
+folder, jobs, limit = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+tasks = squares(40, pause=0.05, padding=2000)
+print(run_tasks(tasks, RunStore(folder), jobs=jobs).computed)
+"""
+
+
+def start_child(folder, jobs=1, file_limit=-1):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return spawn("-c", CHILD, folder, jobs, file_limit, start_new_session=True, **pipes)
+
+
+def finished(store):
+    return store.query("SELECT count(*) FROM tasks")[0][0]
+
+
+def assert_resumes(store):
+    kept = finished(store)
+    tasks = toy.squares(40, pause=0.05, padding=2000)
+    assert run_tasks(tasks, store, jobs=1) == Tally(40 - kept, kept)
+    assert [store.values(task.hash)["square"] for task in tasks] == [x * x for x in range(40)]
+    assert store.query("PRAGMA integrity_check") == [("ok",)]
+
+
+def meetings(folder, count=6, **settings):
+    fixed = {"folder": str(folder), "caller": os.getpid(), **settings}
+    return [Task(toy.meet, {"x": x, **fixed}) for x in range(count)]
+
+
+@pytest.fixture
+def store():
+    with RunStore() as opened:
+        yield opened
+
+
+def test_only_missing_tasks_are_computed_and_twins_once(store):
+    seen = []
+    assert run_tasks(toy.squares(4), store) == Tally(4, 0)
+    tasks = toy.squares(7) + toy.squares(7)
+    assert run_tasks(tasks, store, progress=lambda *step: seen.append(step)) == Tally(3, 4)
+    assert seen == [(1, 3), (2, 3), (3, 3)]
+    np.testing.assert_array_equal(store.arrays(tasks[6].hash)["range"], np.arange(6))
+
+
+def test_the_hash_follows_content_and_not_scheduling():
+    def name(x, **extra):
+        return Task(toy.square, {"x": x}, **extra).hash
+
+    assert name(1) == name(1, group=3, label="other")
+    assert name(1) != name(2)
+    assert name(np.arange(3)) != name(np.arange(1, 4))
+    assert name(Resolved(object(), "a")) == name(Resolved(object(), "a")) != name(Resolved(1, "b"))
+    assert name(1) != Task(toy.fail_while, {"x": 1}).hash
+
+
+@pytest.mark.parametrize(("mistake", "kind"), [(False, RunError), (True, InputError)])
+def test_a_failure_is_recorded_the_rest_go_on_and_a_rerun_retries(store, tmp_path, mistake, kind):
+    flag = tmp_path / "flag"
+    flag.touch()
+    flaky = Task(toy.fail_while, {"flag": str(flag), "mistake": mistake}, label="the flaky one")
+    tally = run_tasks([flaky, *toy.squares(3)], store)
+    assert (tally.computed, len(tally.failures)) == (3, 1)
+    assert "flag" in store.error(flaky.hash)
+    with pytest.raises(kind, match=r"1 of 4 tasks failed.*the flaky one") as raised:
+        tally.raise_for_failures()
+    assert "Traceback" not in str(raised.value)
+
+    flag.unlink()
+    assert run_tasks([flaky, *toy.squares(3)], store) == Tally(1, 3)
+    assert store.error(flaky.hash) is None
+
+
+def test_a_nan_is_a_failure(store):
+    assert len(run_tasks([Task(toy.not_a_number, {})], store).failures) == 1
+
+
+@given(st.lists(st.integers(0, 4), max_size=40), st.randoms())
+def test_the_backlog_hands_out_every_task_once(groups, random):
+    backlog = Backlog(Task(toy.square, {"x": x}, group=group) for x, group in enumerate(groups))
+    taken = []
+    while batch := backlog.take(random.randrange(3), random.randint(1, 6)):
+        assert len({task.group for task in batch}) == 1
+        taken += [task.settings["x"] for task in batch]
+    assert sorted(taken) == list(range(len(groups)))
+    assert backlog.waiting == 0
+
+
+def test_a_group_stays_with_its_worker_while_others_are_free():
+    backlog = Backlog(Task(toy.square, {"x": x}, group=x % 2) for x in range(8))
+    groups = {(worker, backlog.take(worker)[0].group) for worker in "abababab"}
+    assert groups == {("a", 0), ("b", 1)}
+
+
+def test_processes_start_only_for_enough_work(monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 4)
+    backlog = Backlog(toy.squares(20))
+    pool = workers.LocalPool(None, toy.square)
+    pool._patient_until = 0
+    started = []
+    for seconds in (1, 5, 1000):
+        monkeypatch.setattr(backlog, "seconds_left", lambda left=seconds: left)
+        started.append(len(pool.new_workers(backlog)))
+    assert started == [0, 1, 2]
+
+
+def test_two_jobs_share_the_work_on_one_thread_each(store, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    tasks = meetings(tmp_path)
+    with threadpool_limits(2):
+        assert run_tasks(tasks, store, jobs=2) == Tally(6, 0)
+    results = [store.values(task.hash) for task in tasks]
+    assert {result["threads"] for result in results} == {1}
+    (worker,) = {result["pid"] for result in results} - {os.getpid()}
+    assert not psutil.pid_exists(worker)
+
+
+def test_a_dead_workers_task_is_run_again(store, tmp_path):
+    assert run_tasks(meetings(tmp_path, deaths=1), store, jobs=2) == Tally(6, 0)
+
+
+def test_a_task_that_kills_two_workers_fails_alone(store, tmp_path):
+    tally = run_tasks(meetings(tmp_path, deaths=2), store, jobs=2)
+    assert tally.computed == 5
+    assert "died twice" in tally.failures[0].error
+
+
+@pytest.mark.parametrize("stop", ["ctrl-c", "sigkill"])
+def test_a_stopped_run_resumes_and_leaves_no_process(tmp_path, stop):
+    with RunStore(tmp_path) as store:
+        child = start_child(tmp_path, jobs=2)
+        toy.wait_until(lambda: finished(store) and psutil.Process(child.pid).children())
+        if stop == "ctrl-c":
+            os.killpg(child.pid, signal.SIGINT)
+        else:
+            child.kill()
+        # The pipes close only once every worker has gone too.
+        child.communicate(timeout=120)
+        assert child.returncode != 0
+        assert_resumes(store)
+
+
+def test_a_full_disk_keeps_what_was_written(tmp_path):
+    child = start_child(tmp_path, file_limit=100_000)
+    assert "free some disk space" in child.communicate(timeout=120)[1]
+    with RunStore(tmp_path) as store:
+        assert 0 < finished(store) < 40
+        assert_resumes(store)
+
+
+def test_two_runs_on_one_folder_compute_each_task_once(tmp_path):
+    children = [start_child(tmp_path / "new") for _ in range(2)]
+    assert sorted(int(child.communicate(timeout=120)[0]) for child in children) == [0, 40]
+
+
+def test_dask_survives_a_dead_worker_and_reports_a_dead_scheduler(store, tmp_path):
+    with cluster(tmp_path / "cluster", workers=2) as running:
+        (tmp_path / "met").mkdir()
+        tasks = meetings(tmp_path / "met", deaths=1)
+        assert run_tasks(tasks, store, scheduler=running.address) == Tally(6, 0)
+        (survivor,) = [worker.pid for worker in running.workers if worker.poll() is None]
+        assert {store.values(task.hash)["pid"] for task in tasks} == {survivor}
+
+        with pytest.raises(RunError, match="Lost the Dask scheduler"):
+            run_tasks(
+                toy.squares(200, pause=0.05),
+                store,
+                scheduler=running.address,
+                progress=lambda done, _: done and running.scheduler.kill(),
+            )
+        assert finished(store) > 6
+
+
+def test_a_cluster_without_workers_or_scheduler_is_reported(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "SECONDS_WITHOUT_WORKERS", 0.3)
+    with cluster(tmp_path / "cluster", workers=0) as running:
+        address = running.address
+        with pytest.raises(RunError, match="no workers"):
+            run_tasks(toy.squares(2), store, scheduler=address)
+    monkeypatch.setattr(workers, "CONNECT_SECONDS", 0.2)
+    with pytest.raises(InputError, match="No Dask scheduler answers"):
+        run_tasks(toy.squares(2), store, scheduler=address)
+
+
+def test_jobs_and_a_scheduler_together_are_refused(store):
+    with pytest.raises(InputError, match="Leave one of them out"):
+        run_tasks([], store, jobs=2, scheduler="tcp://127.0.0.1:1")
