@@ -52,7 +52,7 @@ def load_source(spec: DataSpec) -> Series | System:
 def _read(source: Path | BinaryIO, options: ReadOptions) -> Series:
     from qkforecast.data.reading import read_series
 
-    return read_series(source, options)
+    return read_series(source, **options.model_dump())
 
 
 @lru_cache(maxsize=1)

@@ -77,8 +77,8 @@ def _system_split(system: System, spec: DataSpec, seed: int) -> Split:
     window = spec.window or placement.PROTOCOL_WINDOW
     # The paper's four-qubit windows span the same time as its five-qubit ones.
     every = spec.every or (2 if (system.name, window) == ("lorenz63", 16) else 1)
-    columns = spec.columns or system.observed
-    places = column_places(columns, system.columns)
+    places = column_places(spec.columns or system.observed, system.columns)
+    columns = tuple(system.columns[place] for place in places)
     train, test = placement.protocol_starts(spec, window)
     samples = (test[-1] + window + max(spec.horizons)) * every
     require_room(samples * len(system.columns), f"The trajectory of {system.name}")

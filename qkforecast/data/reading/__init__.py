@@ -1,17 +1,80 @@
-"""Files, as people save them, into a `Series`."""
+"""Files as people save them, and arrays and DataFrames, into a `Series`."""
 
+import gzip
+import zlib
+from os import PathLike
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+from zipfile import BadZipFile
 
+import numpy as np
 import pandas as pd
 
+from qkforecast.data.reading import containers
+from qkforecast.data.reading.channels import to_series
+from qkforecast.data.reading.table import Table
+from qkforecast.data.reading.text import read_text
 from qkforecast.data.series import Series
 from qkforecast.data.spec import ReadOptions
+from qkforecast.errors import InputError
+
+_DAMAGED = (ValueError, KeyError, EOFError, SyntaxError, BadZipFile, zlib.error)
+_UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".npz", ".zip", ".json", ".pkl", ".h5", ".mat")
 
 
-def read_series(source: Path | BinaryIO, options: ReadOptions) -> Series:
-    frame = pd.read_csv(source)
-    if str(frame.columns[0]).lower() in ("t", "time", "date", "year"):
-        frame = frame.set_index(frame.columns[0])
-    name = source.name if isinstance(source, Path) else "standard input"
-    return Series(frame.to_numpy(float), tuple(frame.columns), name=name).select(options.columns)
+def read_series(source: str | PathLike[str] | BinaryIO, **options: Any) -> Series:
+    """The series in a file, whose suffix tells its format, or in a binary stream of text.
+
+    `options` are those of `ReadOptions`: columns, time, date_order, decimal and sheet.
+    """
+    settings = ReadOptions.checked(options, "read_series")
+    file = Path(source) if isinstance(source, str | PathLike) else source
+    name = file.name if isinstance(file, Path) else "standard input"
+    try:
+        return to_series(_table(file, settings), name, settings)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def as_series(data: Any, **options: Any) -> Series:
+    """An array (times,) or (times, channels), or a pandas Series or DataFrame, as a series.
+
+    Every column of an array is a channel. pandas objects are read as a file would be.
+    """
+    settings = ReadOptions.checked(options, "as_series")
+    if isinstance(data, pd.Series):
+        data = data.to_frame("value" if data.name is None else data.name)
+        settings = settings.model_copy(update={"columns": (*map(str, data.columns),)})
+    if isinstance(data, pd.DataFrame):
+        return to_series(containers.from_frame(data), "the data", settings)
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        raise InputError("The rows differ in length; give one value for each channel.") from None
+    table = containers.from_array(array)
+    every_column = {"time": settings.time or "none", "columns": settings.columns or (*table.frame,)}
+    return to_series(table, "the data", settings.model_copy(update=every_column))
+
+
+def _table(file: Path | BinaryIO, options: ReadOptions) -> Table:
+    if not isinstance(file, Path):
+        return read_text(file, options.decimal)
+    suffix = file.suffix.lower()
+    if suffix in _UNREAD:
+        raise InputError(f"{suffix} files are not read. Save it as CSV, .xlsx, Parquet or .npy.")
+    try:
+        if suffix in (".xlsx", ".xlsm"):
+            return containers.read_workbook(file, options.sheet)
+        if suffix in (".parquet", ".pq"):
+            return containers.read_parquet(file)
+        if suffix == ".npy":
+            return containers.read_npy(file)
+        opener: Any = gzip.open if suffix == ".gz" else open
+        with opener(file, "rb") as stream:
+            return read_text(stream, options.decimal, file.stat().st_size)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read it: {error.strerror or error}. Check the path.") from None
+    except _DAMAGED as error:
+        raise InputError(f"It is not a valid {suffix} file ({error}). Save it again.") from None

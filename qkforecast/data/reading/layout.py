@@ -1,0 +1,128 @@
+"""Where the table starts among a file's first rows, what its header is, and where it ends."""
+
+import re
+from dataclasses import dataclass
+from statistics import mode
+
+import pandas as pd
+
+from qkforecast.data.reading.date_spellings import looks_like_time
+from qkforecast.data.reading.numbers import MISSING, is_number
+from qkforecast.data.reading.table import Table, column_names, name_rows, require_size
+from qkforecast.data.reading.time_column import is_time_name
+from qkforecast.errors import InputError
+
+HEAD_ROWS = 1000
+Row = list[str]
+
+_UNIT = re.compile(r"[(\[].*[)\]]|-|")
+_FOOTER = re.compile(r"(grand )?(totals?|sum|summe|mean|average|source|notes?)\b.*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The data begin at place `start` among the rows given."""
+
+    start: int
+    names: list[str]
+    notes: list[str]
+
+
+def is_value(cell: str) -> bool:
+    return is_number(cell) or looks_like_time(cell)
+
+
+def body(rows: list[Row]) -> list[Row]:
+    """A sample of the rows that lie past any title."""
+    filled = [row for row in rows if any(row)]
+    return filled[len(filled) // 2 :][-30:]
+
+
+def find_layout(rows: list[Row], numbers: list[int]) -> Layout:
+    """The layout of `rows` of stripped cells, which the user knows by `numbers`."""
+    sample = body(rows)
+    usual = max(map(len, sample), default=0)
+    require_size(0, usual)
+    valued = [
+        place
+        for place in range(usual)
+        if 2 * sum(is_value(row[place]) for row in sample if place < len(row))
+        > sum(row[place] not in MISSING for row in sample if place < len(row))
+    ]
+    if not valued:
+        raise InputError(
+            "There are no rows of numbers. Give a table with one row for each time, "
+            "as UTF-8 text, Excel (.xlsx), Parquet or NPY."
+        )
+
+    def is_data(row: Row) -> bool:
+        cells = [row[place] for place in valued if place < len(row) and row[place] not in MISSING]
+        if not cells:
+            return any(row) and all(cell in MISSING - {"-", "?"} for cell in row)
+        return is_value(cells[0]) and 2 * sum(map(is_value, cells)) >= len(cells)
+
+    start = next((place for place, row in enumerate(rows) if is_data(row)), len(rows) - 1)
+    if _is_numbering(rows[start], sample) and not any(map(any, rows[:start])):
+        start += 1
+    width = mode(map(len, sample))
+    header = _header(rows[:start], width, valued)
+    if header is None:
+        names, notes = [], ["There is no header."]
+    else:
+        # R and pandas leave the column of row labels without a name.
+        names, notes = [""] * (width - len(rows[header])) + rows[header], []
+        # A first row with a bad cell is data all the same, and must not vanish as a title.
+        start = next((p for p in range(header + 1, start) if any(map(is_value, rows[p]))), start)
+    skipped = [numbers[place] for place in range(start) if place != header and any(rows[place])]
+    if skipped:
+        notes.append(f"Skipped {name_rows(skipped)} above the data.")
+    names += [""] * (max(usual, len(rows[min(start, len(rows) - 1)])) - len(names))
+    return Layout(start, column_names(names), notes)
+
+
+def _is_numbering(row: Row, sample: list[Row]) -> bool:
+    """Whether `row` is the header 0, 1, 2… that pandas gives to columns without names."""
+    labels = row[1:] if row[0] == "" else row
+    if not labels or labels != [str(place) for place in range(len(labels))]:
+        return False
+    return row[0] == "" or len(row) > 2 or not any(other[-1].isdecimal() for other in sample)
+
+
+def _header(rows: list[Row], width: int, valued: list[int]) -> int | None:
+    """The likeliest of the last rows above the data, among which may be groups and units."""
+
+    def merit(place: int) -> tuple[bool, ...]:
+        row = rows[place]
+        return (
+            not all(map(_UNIT.fullmatch, row)),
+            len(row) <= width,
+            not any(map(is_value, row)),
+            sum(map(bool, row)) >= len(valued),
+            any(is_time_name(cell) and " " not in cell for cell in row),
+            any(map(is_time_name, row)) and width > 1,
+        )
+
+    def names_the_columns(row: Row) -> bool:
+        if len(row) == width - 1 and width > 2:
+            return all(row)
+        return len(row) >= width and any(row[place] for place in valued[-1:] if place < len(row))
+
+    places = [place for place, row in enumerate(rows) if names_the_columns(row)]
+    return max(places[:-4:-1], key=merit, default=None)
+
+
+def drop_footer(table: Table) -> None:
+    """Drop the empty rows, totals and remarks below the data."""
+    frame, skipped = table.frame, []
+    filled = frame.notna().any(axis=1).to_numpy().nonzero()[0]
+    end = 0
+    for place in filled[::-1]:
+        cells = [str(cell).strip() for cell in frame.iloc[place].dropna()]
+        remark = frame.shape[1] > 1 and not any(map(is_value, cells))
+        if len(skipped) == 20 or not (remark or _FOOTER.fullmatch(cells[0])):
+            end = place + 1
+            break
+        skipped.append(frame.index[place])
+    table.frame = frame.iloc[:end]
+    if skipped:
+        table.notes.append(f"Skipped {name_rows(skipped)} below the data.")

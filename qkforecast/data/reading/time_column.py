@@ -1,0 +1,158 @@
+"""Which columns tell the time or count the rows, and so are no channels."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from qkforecast.arrays import Floats
+from qkforecast.data.reading import dates
+from qkforecast.data.reading.date_spellings import CLOCK, looks_like_time
+from qkforecast.data.reading.numbers import MISSING, is_number, to_numbers
+from qkforecast.data.reading.table import quoted
+from qkforecast.data.series import column_places
+from qkforecast.data.spec import ReadOptions
+from qkforecast.errors import InputError
+
+_DATE = {"date", "datetime", "timestamp", "stamp", "datum", "fecha", "ds"}
+_YEAR = {"year", "yr", "jahr", "année", "annee", "año", "ano", "anno"}
+_PARTS = ("year", "month", "day", "hour", "minute", "second")
+_CALENDAR = {*_PARTS, *_YEAR, "quarter", "week", "weekday", "doy"}
+_COUNTER = {"index", "idx", "id", "row", "unnamed", "no", "nr", "n", "i", "#"}
+_CLOCK = {"t", "time", "zeit", "temps", "tiempo", "step", "timestep", "sample", "epoch", "period"}
+_TIME = _DATE | _CALENDAR | _CLOCK | {f"{part}s" for part in _PARTS}
+
+
+@dataclass(frozen=True)
+class TimeColumns:
+    """`times` come from the columns `used`. `unused` are further times and counters."""
+
+    times: pd.Index | None
+    used: list[str]
+    unused: list[str]
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|#", re.sub(r"[(\[（].*", "", name).lower())
+
+
+def is_time_name(name: str) -> bool:
+    return bool(_TIME.intersection(_words(name)))
+
+
+def sample_cells(column: pd.Series) -> list[str]:
+    """Up to 100 filled cells from all over the column, as text."""
+    filled = column.dropna()
+    cells = (str(cell).strip() for cell in filled.iloc[:: len(filled) // 100 + 1])
+    return [cell for cell in cells if cell not in MISSING]
+
+
+def find_time(frame: pd.DataFrame, options: ReadOptions, mark: str) -> TimeColumns:
+    """The table's times, from the column named in `options` or else from the likeliest."""
+    ranks = {name: _rank(name, frame[name], place, mark) for place, name in enumerate(frame)}
+    found = sorted((name for name in ranks if ranks[name]), key=lambda name: -ranks[name])
+    # Without a telling name, a straight line is a time only if nothing better tells the time,
+    # and something else is left to forecast.
+    found = [n for n in found if ranks[n] > 1 or (n == found[0] and len(ranks) > 1)]
+    parts = _date_parts(frame, found)
+    if options.time and options.time.lower() == "none":
+        used = []
+    elif options.time:
+        used = [frame.columns[column_places([options.time], list(frame))[0]]]
+    elif found and ranks[found[0]] == 6:
+        clocks = [name for name in found if ranks[name] == 5]
+        hours = [name for name in found if _words(name) == ["hour"]]
+        split_up = bool(frame[found[0]].duplicated().any())
+        used = [found[0], *(clocks + hours)[:split_up]]
+    else:
+        used = list(parts.values()) or [name for name in found if ranks[name] != 2][:1]
+    unused = [name for name in found if name not in used]
+    if not used:
+        return TimeColumns(None, used, unused)
+
+    for name in used:
+        if frame[name].hasnans:
+            raise _bad_time(frame[name], int(frame[name].isna().argmax()))
+    first = frame[used[0]]
+    if used == list(parts.values()):
+        numbers = {part: _numbers(frame[name], mark) for part, name in parts.items()}
+        return TimeColumns(dates.from_parts(numbers, frame.index), used, unused)
+    if ranks[used[0]] not in (5, 6):
+        named_date = bool(_DATE.intersection(_words(used[0])))
+        return TimeColumns(dates.from_numbers(_numbers(first, mark), named_date), used, unused)
+    if len(used) == 2:
+        clock = frame[used[1]].astype(str) + ("" if ranks[used[1]] == 5 else ":00")
+        first = (first.astype(str).str.replace(CLOCK, "", regex=True) + " " + clock).rename(used[0])
+    return TimeColumns(dates.to_times(first, options.date_order), used, unused)
+
+
+def _rank(name: str, column: pd.Series, place: int, mark: str) -> int:
+    """6 for dates, 5 for clock times, 4 for a named time, 3 for a counter, 2 for a calendar
+    field or label that cannot order the rows, 1 for a straight line, and 0 for the rest."""
+    if column.dtype.kind == "M":
+        return 6
+    if column.dtype.kind not in "fiu":
+        cells = sample_cells(column)
+        if 2 * sum(looks_like_time(cell) and not is_number(cell) for cell in cells) > len(cells):
+            return 5 if all(re.fullmatch(CLOCK, cell) for cell in cells) else 6
+        if 2 * sum(map(is_number, cells)) <= len(cells):
+            return 0
+    numbers = to_numbers(column.iloc[:5000], mark)[0]
+    numbers = numbers[np.isfinite(numbers)]
+    if len(numbers) < 2:
+        return 0
+    words, distances = _words(name), np.diff(numbers)
+    whole_name, usual = " ".join(words), np.median(distances)
+
+    def even(tolerance: float) -> bool:
+        return bool(usual and np.mean(np.abs(distances - usual) <= tolerance * abs(usual)) > 0.8)
+
+    one_way = max(np.mean(distances >= 0), np.mean(distances <= 0)) > 0.98 and distances.any()
+    whole = (numbers == numbers.round()).all()
+    if whole_name in _CALENDAR - _YEAR and whole and not (one_way and usual):
+        return 2
+    if whole_name in _DATE | _YEAR or (one_way and whole_name in _TIME):
+        return 4
+    # "Sales per day" and "response time" are channels, however they grow.
+    if _TIME.intersection(words) and one_way and even(0.2):
+        return 4
+    if whole and abs(usual) == 1 and one_way and even(0):
+        return 4 if numbers.min() > 1000 else 3 if place == 0 or _COUNTER & {*words} else 1
+    if (
+        whole_name in ("index", "idx", "id", "unnamed")
+        and whole
+        and len({*numbers}) == len(numbers)
+    ):
+        return 2
+    return int(one_way and even(0.12 if name == "column1" else 1e-6))
+
+
+def _date_parts(frame: pd.DataFrame, found: list[str]) -> dict[str, str]:
+    """The columns for year, month and so on, as far as they go; none without a month."""
+    named = {" ".join(_words(name)): name for name in found}
+    if not named.keys() >= {"year", "month"}:
+        # Without a header, a first column of years and a second that counts to 12.
+        start = frame.iloc[:5000, :2]
+        if start.shape[1] < 2 or any(kind.kind not in "fi" for kind in start.dtypes):
+            return {}
+        year, month = start.to_numpy(np.float64).T
+        monthly = {*month} == {*range(1, 13)} and np.median(abs(np.diff(12 * year + month))) == 1
+        return dict(zip(_PARTS, start, strict=False)) if monthly and year.min() > 1000 else {}
+    last = next((place for place, part in enumerate(_PARTS) if part not in named), None)
+    return {part: named[part] for part in _PARTS[:last]}
+
+
+def _numbers(column: pd.Series, mark: str) -> Floats:
+    numbers = to_numbers(column, mark)[0]
+    if not np.isfinite(numbers).all():
+        raise _bad_time(column, int(np.isfinite(numbers).argmin()))
+    return numbers
+
+
+def _bad_time(column: pd.Series, place: int) -> InputError:
+    cell = column.iloc[place]
+    return InputError(
+        f"Row {column.index[place]} has {'nothing' if pd.isna(cell) else quoted(cell)} in the "
+        f"time column {column.name!r}. Give its time, or delete the row."
+    )
