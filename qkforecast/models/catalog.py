@@ -13,8 +13,12 @@ from qkforecast.circuits.aerot import AeRot, AmplitudeMap
 from qkforecast.circuits.feature_map import FeatureMap
 from qkforecast.data.splits import Split
 from qkforecast.errors import InputError, unknown_name
-from qkforecast.models.baselines import LinearForecaster, Persistence
+from qkforecast.models.baselines import LinearForecaster, NextGenerationReservoir, Persistence
+from qkforecast.models.echo_state import EchoStateNetwork
+from qkforecast.models.fidelity_kernel import FidelityKernel
 from qkforecast.models.forecaster import KernelForecaster
+from qkforecast.models.history import run_echo_state, run_on_every_window, run_on_windows
+from qkforecast.models.quantum_reservoir import QuantumReservoir
 from qkforecast.models.recency import RecencyKernel
 from qkforecast.settings import Settings
 
@@ -51,13 +55,17 @@ class Model:
     """A row of the catalog.
 
     Attributes:
+        seeded: Whether the seed changes the model itself.
         history: What it sees beyond the windows that every model gets; empty if nothing.
+        run: Fits an estimator on a split's training span, and forecasts its test windows.
     """
 
     summary: str
     build: Callable[[_Request], Any]
     quantum: bool = False
+    seeded: bool = False
     history: str = ""
+    run: Callable[[Any, Split], Floats] = run_on_windows
 
 
 def _ridge(kernel: Any, request: _Request) -> KernelForecaster:
@@ -67,8 +75,6 @@ def _ridge(kernel: Any, request: _Request) -> KernelForecaster:
 
 
 def _fidelity(request: _Request) -> KernelForecaster:
-    from qkforecast.models.fidelity_kernel import FidelityKernel
-
     circuits = feature_map(request.name, request.options)
     return _ridge(FidelityKernel(circuits, request.backend, request.options.mitigation), request)
 
@@ -78,6 +84,12 @@ _FEATURE_MAPS: dict[str, Callable[..., FeatureMap]] = {"aerot": AeRot, "amplitud
 CATALOG = {
     "aerot": Model("The paper's kernel, one circuit per channel", _fidelity, quantum=True),
     "amplitude": Model("Amplitude encoding alone", _fidelity, quantum=True),
+    "qrc": Model(
+        "A quantum reservoir on the last five samples",
+        lambda r: QuantumReservoir(r.backend, r.options.mitigation, gap=r.gap, random_state=r.seed),
+        quantum=True,
+        seeded=True,
+    ),
     "rbf": Model("An RBF kernel per channel", lambda r: _ridge(RBF(), r)),
     "matern": Model("A Matérn-5/2 kernel per channel", lambda r: _ridge(Matern(nu=2.5), r)),
     "recency": Model(
@@ -85,6 +97,19 @@ CATALOG = {
     ),
     "linear": Model("Ridge autoregression", lambda r: LinearForecaster(gap=r.gap)),
     "persistence": Model("The last value", lambda r: Persistence()),
+    "esn": Model(
+        "An echo-state network",
+        lambda r: EchoStateNetwork(gap=r.gap, random_state=r.seed),
+        history="trains on every sample, and remembers samples before the window",
+        seeded=True,
+        run=run_echo_state,
+    ),
+    "ngrc": Model(
+        "A next-generation reservoir: ridge regression on monomials",
+        lambda r: NextGenerationReservoir(gap=r.gap),
+        history="trains on every sample",
+        run=run_on_every_window,
+    ),
 }
 MODELS = tuple(CATALOG)
 QUANTUM_KERNELS = tuple(_FEATURE_MAPS)
@@ -138,5 +163,5 @@ def fit_predict(
 ) -> Fit:
     """Tune and fit a model on the training span, and forecast the test windows."""
     model = build_model(name, backend=backend, options=options, gap=split.gap, seed=seed)
-    predictions = model.fit(split.train.inputs, split.train.targets).predict(split.test.inputs)
+    predictions = CATALOG[name].run(model, split)
     return Fit(predictions, model.settings_, model)

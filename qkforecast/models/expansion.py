@@ -77,6 +77,10 @@ class Expansion:
                 predictions[chunk[:, None], group.horizons] = values
         return predictions
 
+    def gram(self, horizon: int) -> Floats:
+        """The fused, measured matrix of the centres that this horizon was fitted on."""
+        return self._gram(next(group for group in self._groups if horizon in group.horizons))
+
     def _join(self, horizon: int, choice: Choice, needed: list[tuple[dict[str, Any], int]]) -> None:
         for group in self._groups:
             if (group.params, group.weights) == (choice.params, choice.weights):
@@ -117,10 +121,7 @@ class Expansion:
             targets = validation.targets[:, group.horizons].reshape(len(gram), -1)
             errors = fold_errors(gram, targets, validation.alphas, validation.folds)
             alphas = self._pick_alphas(group, errors, validation.alphas)
-            group.coefficients = np.empty_like(targets)
-            for alpha in np.unique(alphas):
-                columns = alphas == alpha
-                group.coefficients[:, columns] = dual_coefficients(gram, targets[:, columns], alpha)
+            group.coefficients = dual_coefficients(gram, targets, alphas)
 
     def _fit_landmarks(self, inputs: list[Floats], validation: Validation) -> None:
         grams = [self._gram(group) for group in self._groups]

@@ -88,7 +88,6 @@ class KernelForecaster(WindowRegressor):
         return describe(choices, scored)
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        vars(self).pop("settings_", None)
         windows, targets = self._remember_shapes(X, y)
         self._check(windows)
         self.intercept_ = self._intercept(targets)

@@ -13,7 +13,7 @@ from scipy.linalg import blas, lapack
 from qkforecast.arrays import Floats, Ints
 
 # Below this many windows, calling LAPACK costs more than its work.
-_SMALL = 160
+_SMALL = 180
 
 
 def fold_errors(gram: Floats, targets: Floats, alphas: Floats, folds: Ints) -> Floats:
@@ -30,9 +30,15 @@ def fold_errors(gram: Floats, targets: Floats, alphas: Floats, folds: Ints) -> F
     return np.array([_large_errors(gram, targets, alpha, folds) for alpha in alphas])
 
 
-def dual_coefficients(gram: Floats, targets: Floats, alpha: float) -> Floats:
-    """(K + αI)⁻¹ y."""
-    return np.linalg.solve(gram + alpha * np.eye(len(gram)), targets)
+def dual_coefficients(gram: Floats, targets: Floats, alphas: Floats) -> Floats:
+    """(M, T) solutions of (K + αI) β = y, with one α for each target."""
+    coefficients = np.empty_like(targets)
+    for alpha in np.unique(alphas):
+        shifted = gram.copy()
+        shifted[np.diag_indices(len(gram))] += alpha
+        columns = alphas == alpha
+        coefficients[:, columns] = np.linalg.solve(shifted, targets[:, columns])
+    return coefficients
 
 
 def _large_errors(gram: Floats, targets: Floats, alpha: float, folds: Ints) -> Floats:

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from qkforecast.arrays import Floats, finite_array
 from qkforecast.errors import InputError
 
-# Squares of larger values, summed over a training set, would overflow.
-MAX_MAGNITUDE = 1e100
+# Squares of the cubes of larger values, summed over a training set, would overflow.
+MAX_MAGNITUDE = 1e40
 
 
 class WindowRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -28,6 +28,8 @@ class WindowRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return float(r2_score(truth, predicted, sample_weight=sample_weight))
 
     def _remember_shapes(self, X: Any, y: Any) -> tuple[Floats, Floats]:
+        # A fit that fails must not leave the last one in place.
+        vars(self).pop("settings_", None)
         windows, targets = training_arrays(X, y)
         validate_data(self, _sized(X), skip_check_array=True)
         self.window_shape_, self.target_shape_ = windows.shape[1:], np.shape(y)[1:]
