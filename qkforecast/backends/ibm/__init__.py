@@ -1,0 +1,1 @@
+"""Running on IBM Quantum inside a budget, with a journal that survives any failure."""

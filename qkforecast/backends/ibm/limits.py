@@ -1,0 +1,51 @@
+"""What IBM's service allows and charges, and how long we wait for it. Each figure stands once."""
+
+from math import ceil
+
+MAX_JOB_EXECUTIONS = 10_000_000
+MAX_JOB_SECONDS = 3 * 3600
+MAX_JOB_BYTES = 50_000_000
+SUBMISSIONS_PER_MINUTE = 5
+FREE_PRICING_TYPES = ("free", "trial")
+
+JOB_OVERHEAD_SECONDS = 2.0
+# IBM's rule of thumb is 0.35 ms an execution at a repetition delay of 0.25 ms, however short
+# the circuit. A job that reaches its cap is paid for and lost, so we take the higher estimate.
+MIN_CIRCUIT_SECONDS = 100e-6
+CAP_MARGIN = 1.05
+# What a cap grows by, for a job that is sent again after it ran out of time.
+CAP_GROWTH = 1.5
+# Longer work is cut into jobs, so that one failure does not lose it all.
+PREFERRED_JOB_SECONDS = 150.0
+
+# A qubit or a gate with this error carries no signal.
+DEAD_READOUT_ERROR = 0.3
+DEAD_GATE_ERROR = 0.2
+
+# The client's own rule for twirling.
+MAX_RANDOMIZATIONS = 32
+SHOTS_PER_RANDOMIZATION = 64
+
+REPLY_SECONDS = 30.0
+SLOWEST_BYTES_PER_SECOND = 100_000
+# How long a job whose id never arrived may stay invisible before it counts as never stored,
+# and how long we keep looking for it all the same.
+TAG_SECONDS = 30.0
+WATCH_SECONDS = 7 * 24 * 3600.0
+UNANSWERED_ATTEMPTS = 2
+RATE_LIMIT_PAUSES = (1.0, 4.0, 15.0, 45.0)
+DOWNLOAD_PAUSES = (0.3, 1.0)
+# How long a wait for results outlasts a service that answers nothing useful.
+OUTAGE_SECONDS = 20.0
+FIRST_POLL_SECONDS = 0.2
+LONGEST_POLL_SECONDS = 30.0
+
+
+def execution_seconds(rep_delay: float, duration: float) -> float:
+    """The QPU time of one shot of one circuit."""
+    return rep_delay + max(duration, MIN_CIRCUIT_SECONDS)
+
+
+def time_cap(seconds: float) -> int:
+    """The most that a job with this estimate may be charged."""
+    return min(ceil(seconds * CAP_MARGIN), MAX_JOB_SECONDS)

@@ -1,0 +1,84 @@
+"""The checks before anything is sent. IBM's client makes none of them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.transpiler import Target
+
+from qkforecast.backends.ibm import limits
+from qkforecast.backends.ibm.chunks import Chunk
+from qkforecast.errors import InputError
+
+
+def check_chunks(chunks: Sequence[Chunk], backend: Any) -> None:
+    """Raise InputError unless `backend`, as calibrated today, can run every chunk in its time."""
+    replan = f"Nothing was sent. Plan again in a new folder, with the device {backend.name}."
+    rep_delay = backend.configuration().default_rep_delay
+    for chunk in chunks:
+        _check_limits(chunk)
+        for part in chunk.parts:
+            constants = [a for s in part.template.data for a in s.params if isinstance(a, float)]
+            if not (np.isfinite(part.values).all() and np.isfinite(constants).all()):
+                raise InputError("A circuit's angle is NaN or infinite. Check the feature map.")
+            if fault := _first_fault(part.template, backend.target):
+                raise InputError(f"On today's calibration of {backend.name}, {fault}. {replan}")
+            if limits.execution_seconds(rep_delay, 0) > part.execution_seconds * 1.01:
+                raise InputError(
+                    f"{backend.name} now rests {rep_delay * 1e6:,.0f} µs between shots, longer "
+                    f"than planned, so the jobs would run out of time. {replan}"
+                )
+
+
+def _check_limits(chunk: Chunk) -> None:
+    for amount, limit, unit in (
+        (chunk.executions, limits.MAX_JOB_EXECUTIONS, "executions"),
+        (chunk.seconds, limits.MAX_JOB_SECONDS, "seconds"),
+        (chunk.payload_bytes, limits.MAX_JOB_BYTES, "bytes"),
+    ):
+        if amount > limit:
+            raise InputError(
+                f"A job would take {amount:,.0f} {unit}, and the limit is {limit:,}. Use fewer "
+                "shots or shorter circuits."
+            )
+
+
+def instructions(circuit: QuantumCircuit) -> list[tuple[str, tuple[int, ...]]]:
+    """Each distinct operation of a circuit, with its physical qubits."""
+    steps = (step for step in circuit.data if step.name not in ("barrier", "delay"))
+    return sorted({(s.name, tuple(circuit.find_bit(q).index for q in s.qubits)) for s in steps})
+
+
+def _first_fault(circuit: QuantumCircuit, target: Target) -> str | None:
+    for name, qubits in instructions(circuit):
+        where = f"qubit {qubits[0]}" if len(qubits) == 1 else f"qubits {qubits[0]} and {qubits[1]}"
+        if name not in target.operation_names:
+            return f"{name} is not in the instruction set"
+        if not target.instruction_supported(name, qubits):
+            return f"{name} is out of service on {where}"
+        error = getattr(target[name].get(qubits), "error", None) or 0.0
+        if error >= (limits.DEAD_READOUT_ERROR if name == "measure" else limits.DEAD_GATE_ERROR):
+            return f"{name} is dead on {where}, with an error of {error:.0%}"
+    return None
+
+
+def check_budget(caps: float, committed: float, max_seconds: float) -> None:
+    """Raise InputError unless jobs with these `caps` fit beside what is `committed`."""
+    if committed + caps > max_seconds:
+        raise InputError(
+            f"This work may take {caps:,.0f} QPU seconds, but {max(max_seconds - committed, 0):,.1f}"
+            f" are left of the budget of {max_seconds:,g}; the run folder's earlier jobs have used "
+            f"or reserved {committed:,.1f}. It was not sent. Use fewer shots or windows, or raise "
+            f"max_seconds (--max-seconds) to {np.ceil(committed + caps):.0f}."
+        )
+
+
+def check_quota(seconds: float, remaining: float | None, instance: str) -> None:
+    if remaining is not None and seconds > remaining:
+        smaller = f"plan again with --max-seconds {int(remaining)}, " if remaining >= 10 else ""
+        raise InputError(
+            f"This work needs about {seconds:,.0f} QPU seconds, but the instance {instance} has "
+            f"{remaining:,.0f} left of its usage quota. It was not sent. Wait for the quota to "
+            f"renew, {smaller}or name another instance."
+        )

@@ -1,0 +1,44 @@
+"""The sampler call behind a job, and reading its result. Rehearsals make the same calls."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from qkforecast.arrays import Ints
+from qkforecast.backends.ibm.chunks import Circuits, JobOptions
+
+
+def run_sampler(mode: Any, parts: Sequence[Circuits], options: JobOptions, **settings: Any) -> Any:
+    """Start a job on `mode`, a back end or a batch. `settings` are further sampler options."""
+    from qiskit_ibm_runtime import SamplerV2
+
+    if options.twirling:
+        settings["twirling"] = {
+            "enable_gates": True,
+            "enable_measure": True,
+            "num_randomizations": options.randomizations,
+        }
+    if options.decoupling:
+        settings["dynamical_decoupling"] = {"enable": True, "sequence_type": "XpXm"}
+    pubs = [(part.template, part.values) for part in parts]
+    return SamplerV2(mode=mode, options=settings).run(pubs, shots=options.executed_shots)
+
+
+def read_counts(result: Any, parts: Sequence[Circuits], options: JobOptions) -> list[Ints]:
+    """(circuits, 2**bits) counts for each part, or a ValueError if any shot is missing."""
+    if result is None or len(result) != len(parts):
+        raise ValueError("the result is empty" if not result else "the result lacks circuits")
+    counts = []
+    for pub, part in zip(result, parts, strict=True):
+        bits = pub.join_data()
+        expected = (len(part), options.executed_shots, part.template.num_clbits)
+        if (arrived := (bits.size, bits.num_shots, bits.num_bits)) != expected:
+            raise ValueError(f"the result has {arrived} circuits, shots and bits, not {expected}")
+        outcomes = np.zeros(expected[:2], dtype=np.int64)
+        for byte in np.moveaxis(bits.array.reshape(*expected[:2], -1), -1, 0):
+            outcomes = outcomes << 8 | byte
+        size = 2**bits.num_bits
+        outcomes += size * np.arange(len(part))[:, np.newaxis]
+        counts.append(np.bincount(outcomes.ravel(), minlength=size * len(part)).reshape(-1, size))
+    return counts

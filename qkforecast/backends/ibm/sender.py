@@ -1,0 +1,159 @@
+"""Sending the chunks that are missing, once each and inside the budget. Only this file spends."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from qkforecast.backends.ibm import limits
+from qkforecast.backends.ibm.calls import ServiceError, reply_seconds
+from qkforecast.backends.ibm.chunks import Chunk
+from qkforecast.backends.ibm.journal import REFUSED, SENDING, Attempt
+from qkforecast.backends.ibm.preflight import check_budget, check_chunks, check_quota
+from qkforecast.backends.ibm.service import UnansweredError
+from qkforecast.backends.ibm.tracker import Tracker, pauses
+from qkforecast.errors import InputError, RunError, require_integer, require_positive, unknown_name
+
+MODES = ("job", "batch")
+
+
+@dataclass(frozen=True)
+class Quote:
+    """What is about to be sent. `seconds` is the estimate, and `cap` the most that it can cost."""
+
+    device: str
+    instance: str
+    jobs: int
+    circuits: int
+    shots: int
+    seconds: float
+    cap: int
+    remaining_quota: float | None
+
+
+class Sender:
+    """
+    Args:
+        max_seconds: The most that all the jobs of the journal may cost together.
+        mode: "job", or "batch" to queue the jobs of one call together.
+        max_pending: Wait while this many of the journal's jobs are queued or running.
+    """
+
+    def __init__(
+        self,
+        tracker: Tracker,
+        max_seconds: float,
+        mode: str = "job",
+        max_pending: int | None = None,
+    ) -> None:
+        if mode not in MODES:
+            raise unknown_name("mode", mode, MODES)
+        if max_pending is not None:
+            require_integer("max_pending", max_pending, 1)
+        self.tracker, self.journal = tracker, tracker.journal
+        self.max_seconds = require_positive("max_seconds", max_seconds)
+        self.mode, self.max_pending = mode, max_pending
+
+    def send(self, names: Sequence[str], approve: Callable[[Quote], None]) -> Quote | None:
+        """Send those of `names` that have neither counts nor a job, unless `approve` raises."""
+        tracker = self.tracker
+        # Every chunk that was ever tried, since any of them may have a bill or a stray copy.
+        tried = [attempt.chunk for attempt in self.journal.attempts()]
+        for name in dict.fromkeys([*tried, *names]):
+            if not tracker.is_settled(name):
+                with self.journal.store.exclusive():
+                    tracker.await_unanswered(name)
+        with self.journal.store.exclusive():
+            chunks = [self.journal.chunk(name) for name in names if tracker.needs_sending(name)]
+            if not chunks:
+                return None
+            backend = tracker.service.backend(chunks[0].options.device)
+            quote = self._check(chunks, backend)
+        approve(quote)
+        with tracker.service.batch(backend) if self.mode == "batch" else nullcontext(backend) as to:
+            for chunk in chunks:
+                self._await_room()
+                with self.journal.store.exclusive():
+                    self._send_one(chunk, to)
+        return quote
+
+    def _check(self, chunks: list[Chunk], backend: Any) -> Quote:
+        service = self.tracker.service
+        check_chunks(chunks, backend)
+        if not service.is_operational(backend):
+            raise RunError(f"{backend.name} is offline. Nothing was sent; try again later.")
+        cap = sum(map(self._cap, chunks))
+        check_budget(cap, self.journal.committed_seconds(), self.max_seconds)
+        seconds, remaining = sum(chunk.seconds for chunk in chunks), service.remaining_seconds()
+        # The quota does not yet show our own jobs in the queue.
+        waiting = {attempt.chunk for attempt in self.journal.attempts() if attempt.is_live}
+        queued = sum(self.journal.chunk(name).seconds for name in waiting)
+        check_quota(seconds + queued, remaining, service.description)
+        circuits, shots = sum(len(c.keys) for c in chunks), chunks[0].options.executed_shots
+        return Quote(
+            backend.name, service.description, len(chunks), circuits, shots, seconds, cap, remaining
+        )
+
+    def _cap(self, chunk: Chunk) -> int:
+        timeouts = sum(attempt.out_of_time for attempt in self.journal.attempts(chunk.name))
+        return limits.time_cap(chunk.seconds * limits.CAP_GROWTH**timeouts)
+
+    def _await_room(self) -> None:
+        for poll, pause in enumerate(pauses()):
+            pending = [attempt.chunk for attempt in self.journal.attempts() if attempt.is_live]
+            if self.max_pending is None or len(pending) < self.max_pending:
+                return
+            if poll == 0:
+                self.tracker.notify(f"Waiting for one of {len(pending)} pending jobs to end.")
+            time.sleep(pause)
+            self.tracker.collect(pending, wait=False)
+
+    def _send_one(self, chunk: Chunk, to: Any) -> None:
+        """Leave `chunk` with one job. The caller holds the folder's lock."""
+        tracker = self.tracker
+        rate_pauses = iter(limits.RATE_LIMIT_PAUSES)
+        unanswered = 0
+        # Another process may have sent it, or died trying, since we looked.
+        if any(attempt.state == SENDING for attempt in self.journal.attempts(chunk.name)):
+            tracker.await_unanswered(chunk.name)
+        while tracker.needs_sending(chunk.name):
+            cap = self._cap(chunk)
+            check_budget(cap, self.journal.committed_seconds(), self.max_seconds)
+            attempt = Attempt(chunk.name, tracker.service.instance, cap)
+            try:
+                self._attempt(attempt, chunk, to)
+            except UnansweredError as error:
+                unanswered += 1
+                tracker.await_unanswered(chunk.name)
+                if self._has_job(attempt):
+                    return
+                if error.under_way or unanswered == limits.UNANSWERED_ATTEMPTS:
+                    raise
+            except ServiceError as error:
+                if error.status != 429 or (pause := next(rate_pauses, None)) is None:
+                    raise
+                tracker.notify(f"IBM Quantum asks us to slow down (HTTP 429). Waiting {pause:g} s.")
+                time.sleep(pause)
+            else:
+                tracker.notify(f"Submitted job {attempt.job_id}.")
+                # A gateway on the way may have sent it twice.
+                tracker.reconcile(chunk.name)
+                return
+
+    def _has_job(self, attempt: Attempt) -> bool:
+        return any(a.job_id for a in self.journal.attempts(attempt.chunk) if a.id == attempt.id)
+
+    def _attempt(self, attempt: Attempt, chunk: Chunk, to: Any) -> None:
+        """One request, with its intent on disk before it leaves and its outcome after."""
+        attempt.expires = time.time() + reply_seconds(chunk.payload_bytes) + limits.TAG_SECONDS
+        self.journal.save(attempt)
+        tags = [self.journal.run_tag, self.journal.tag(chunk.name)]
+        try:
+            attempt.job_id = self.tracker.service.submit(to, chunk, tags, attempt.cap)
+        except (InputError, ServiceError):
+            attempt.state, attempt.seconds = REFUSED, 0.0
+            self.journal.save(attempt)
+            raise
+        attempt.state = "queued"
+        self.journal.save(attempt)

@@ -1,0 +1,209 @@
+"""IBM's service, reduced to the calls that we need and made safe to retry.
+
+This is the only file that reaches below the client's public interface. It does so to stop the
+client from resending a job, and to page through jobs without trusting the server's count.
+"""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from requests import PreparedRequest, Response
+from requests.adapters import HTTPAdapter
+from urllib3.util import Retry
+
+from qkforecast.arrays import Ints
+from qkforecast.backends.ibm import limits
+from qkforecast.backends.ibm.account import open_runtime
+from qkforecast.backends.ibm.calls import ServiceError, SilenceError, call, redact
+from qkforecast.backends.ibm.chunks import Chunk
+from qkforecast.backends.ibm.sampler import read_counts, run_sampler
+from qkforecast.errors import RunError, unknown_name
+
+_PAGE, _MAX_PAGES = 50, 20
+_RAN_TOO_LONG = 1305
+_STATES = {"completed": "done", "cancelled - ran too long": "failed"}
+
+
+class UnansweredError(RunError):
+    """A submission that may or may not have become a job."""
+
+    def __init__(self, failure: ServiceError) -> None:
+        super().__init__(str(failure))
+        self.under_way = isinstance(failure, SilenceError)
+
+
+@dataclass(frozen=True)
+class Job:
+    """`state` is queued, running, done, failed, cancelled, or a word that is new to us."""
+
+    id: str
+    state: str
+    reason: str = ""
+    out_of_time: bool = False
+
+    @classmethod
+    def parse(cls, reply: dict[str, Any]) -> "Job":
+        state = reply["state"]
+        status = redact(str(state["status"])).lower()
+        code = state.get("reason_code") or state.get("reasonCode")
+        out_of_time = code == _RAN_TOO_LONG or "too long" in status
+        name = "failed" if out_of_time else _STATES.get(status, status)
+        return cls(reply["id"], name, redact(str(state.get("reason") or "")), out_of_time)
+
+
+class _Transport(HTTPAdapter):
+    """Retries reads only, and lets a job out only with a permit that is good for one request."""
+
+    def __init__(self) -> None:
+        statuses = (429, 500, 502, 503, 504)
+        retry = Retry(total=3, backoff_factor=0.5, status_forcelist=statuses, raise_on_status=False)
+        super().__init__(max_retries=retry)
+        self.permits: set[threading.Thread] = set()
+
+    def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
+        if request.method == "POST" and str(request.url).endswith("/jobs"):
+            # A KeyError here stops a thread that wakes after its deadline.
+            self.permits.remove(threading.current_thread())
+        return super().send(request, *args, **kwargs)
+
+
+class Service:
+    """A connection to one instance. Every method ends in time, with a result or a clear error."""
+
+    def __init__(self, instance: str | None = None) -> None:
+        self._runtime, chosen = open_runtime(instance)
+        self.instance: str = chosen["crn"]
+        self.description = f"{chosen['name']} ({chosen['plan']} plan, {chosen['pricing_type']})"
+        self._api = self._runtime._get_api_client(self.instance)
+        self._transport = _Transport()
+        for scheme in ("http://", "https://"):
+            self._api._session.mount(scheme, self._transport)
+
+    def devices(self) -> dict[str, dict[str, Any]]:
+        """The real devices of this instance, by name."""
+        listed = call("listing devices", self._api.list_backends)
+        return {each["name"]: each for each in listed if each.get("class") != "mock"}
+
+    def backend(self, name: str) -> Any:
+        """The device `name`, with today's calibration loaded."""
+        if name not in (names := self.devices()):
+            raise unknown_name(f"device of the instance {self.description}:", name, names)
+
+        def load() -> Any:
+            backend = self._runtime.backend(name)
+            backend.target  # noqa: B018 (fetched now, under the deadline)
+            return backend
+
+        return call(f"reading the calibration of {name}", load)
+
+    def is_operational(self, backend: Any) -> bool:
+        return call(f"asking for the status of {backend.name}", backend.status).operational
+
+    def remaining_seconds(self) -> float | None:
+        """What is left of the instance's quota. None where it has no limit in seconds."""
+        usage = call("reading the quota", self._runtime.usage)
+        return 0.0 if usage.get("usage_limit_reached") else usage.get("usage_remaining_seconds")
+
+    @contextmanager
+    def batch(self, backend: Any) -> Iterator[Any]:
+        from qiskit_ibm_runtime import Batch
+
+        batch = call("opening a batch", lambda: Batch(backend))
+        try:
+            yield batch
+        finally:
+            # An idle batch costs nothing and closes by itself.
+            with suppress(ServiceError):
+                call("closing the batch", batch.close)
+
+    def submit(self, mode: Any, chunk: Chunk, tags: list[str], cap: int) -> str:
+        """Send `chunk` exactly once. Any error but UnansweredError means that no job exists."""
+        permits, threads, abandoned = self._transport.permits, [], threading.Event()
+
+        def send() -> str:
+            threads.append(threading.current_thread())
+            if not abandoned.is_set():
+                permits.add(threads[0])
+            settings = {"max_execution_time": cap, "environment": {"job_tags": tags}}
+            return run_sampler(mode, chunk.parts, chunk.options, **settings).job_id()
+
+        try:
+            return call("submitting a job", send, transfer_bytes=chunk.payload_bytes)
+        except ServiceError as error:
+            failure = error
+        finally:
+            abandoned.set()
+            posted = bool(threads) and threads[0] not in permits
+            permits.clear()
+        refused = failure.status is not None and 400 <= failure.status < 500
+        if posted and (not refused or failure.status == 408):
+            raise UnansweredError(failure)
+        raise failure
+
+    def find(self, tag: str, *, among_latest: bool = False) -> list[Job]:
+        """The jobs that carry `tag`. The latest jobs can show one that the search has not seen."""
+
+        def search() -> list[Job]:
+            replies: dict[str, Any] = {}
+            for _ in range(_MAX_PAGES):
+                page = self._api.jobs_get(limit=_PAGE, skip=len(replies), job_tags=[tag])
+                before = len(replies)
+                replies.update((reply["id"], reply) for reply in page["jobs"])
+                if len(replies) == before or len(replies) >= page["count"]:
+                    break
+            if among_latest:
+                replies.update((r["id"], r) for r in self._api.jobs_get(limit=_PAGE)["jobs"])
+            return [Job.parse(r) for r in replies.values() if tag in (r.get("tags") or ())]
+
+        return call("looking for jobs", search)
+
+    def job(self, job_id: str) -> Job:
+        return call(f"asking for job {job_id}", lambda: Job.parse(self._api.job_get(job_id)))
+
+    def cancel(self, job_id: str) -> None:
+        try:
+            call(f"cancelling job {job_id}", lambda: self._api.job_cancel(job_id))
+        except ServiceError as error:
+            if error.status != 409:  # It has ended already.
+                raise
+
+    def charged_seconds(self, job: Job) -> float | None:
+        """What an ended job cost, or None until its bill is settled."""
+        try:
+            metrics = call(f"reading the bill of {job.id}", lambda: self._api.job_metadata(job.id))
+        except ServiceError:
+            return None
+        usage, times = metrics.get("usage") or {}, metrics.get("timestamps") or {}
+        if usage.get("status", "pending") != "pending":
+            return usage.get("qpu_charge_time_seconds")
+        never_ran = job.state != "done" and times.get("created") and not times.get("running")
+        return 0.0 if never_ran and not usage.get("qpu_charge_time_seconds") else None
+
+    def counts(self, job_id: str, chunk: Chunk) -> list[Ints]:
+        def download() -> list[Ints]:
+            return read_counts(self._runtime.job(job_id).result(), chunk.parts, chunk.options)
+
+        for pause in (0, *limits.DOWNLOAD_PAUSES):
+            time.sleep(pause)
+            started = time.monotonic()
+            try:
+                return call("downloading it", download, transfer_bytes=chunk.result_bytes)
+            except ServiceError as error:
+                failure = error
+            if time.monotonic() - started >= limits.REPLY_SECONDS:
+                break
+        raise RunError(
+            f"Job {job_id} has finished, but its result is empty, cut short or out of reach. "
+            f"{failure} If it never arrives, `submit --give-up {job_id}` pays for it again."
+        )
+
+    def properties(self, job_id: str) -> Any:
+        """The calibration that a job ran under, or None if the service cannot say."""
+        try:
+            return call("reading a calibration", lambda: self._runtime.job(job_id).properties())
+        except ServiceError:
+            return None

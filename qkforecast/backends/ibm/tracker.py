@@ -1,0 +1,260 @@
+"""Bringing the journal up to date with the service. Nothing here can spend."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+from qkforecast.arrays import Progress
+from qkforecast.backends.ibm import limits
+from qkforecast.backends.ibm.calibration import summarise
+from qkforecast.backends.ibm.calls import ServiceError
+from qkforecast.backends.ibm.journal import GIVEN_UP, LOST, SENDING, Attempt, Journal
+from qkforecast.backends.ibm.service import Job, Service
+from qkforecast.errors import InputError, RunError
+
+Notify = Callable[[str], None]
+
+COLLECTED, UNSENT = "collected", "not sent"
+_EXPECTED = (SENDING, "queued", "running")
+
+
+def pauses() -> Iterator[float]:
+    """Quick at first, for a job that ends at once; patient later, for a queue of hours."""
+    pause = limits.FIRST_POLL_SECONDS
+    while True:
+        yield pause
+        pause = min(1.3 * pause, limits.LONGEST_POLL_SECONDS)
+
+
+def leading(attempts: Sequence[Attempt]) -> Attempt | None:
+    """The attempt most likely to bring the counts soon, if any can."""
+    hopeful = [attempt for attempt in attempts if attempt.is_live or attempt.state == "done"]
+    rank = {"done": 0, "running": 1, SENDING: 3}
+    return min(hopeful, key=lambda attempt: rank.get(attempt.state, 2), default=None)
+
+
+class Tracker:
+    """Follows the jobs of a journal. It signs in only when the disk cannot answer."""
+
+    def __init__(
+        self, journal: Journal, instance: str | None = None, notify: Notify = lambda _: None
+    ) -> None:
+        self.journal = journal
+        self.notify = notify
+        self._instance = instance
+
+    @cached_property
+    def service(self) -> Service:
+        # Another instance cannot see our jobs, and would take them for lost.
+        collected = self.journal.collected()
+        holding = {
+            attempt.instance
+            for attempt in self.journal.attempts()
+            if attempt.is_live or (attempt.state == "done" and attempt.chunk not in collected)
+        }
+        service = Service(self._instance or min(holding, default=None))
+        if others := holding - {service.instance}:
+            raise InputError(
+                f"This run has jobs under way on the instance {min(others)}. Collect or cancel "
+                "them before you name another."
+            )
+        return service
+
+    def state(self, name: str) -> str:
+        """Where the chunk `name` stands, by the journal alone."""
+        if name in self.journal.collected():
+            return COLLECTED
+        attempts = self.journal.attempts(name)
+        return (leading(attempts) or attempts[-1]).state if attempts else UNSENT
+
+    def needs_sending(self, name: str) -> bool:
+        return name not in self.journal.collected() and not leading(self.journal.attempts(name))
+
+    def is_settled(self, name: str) -> bool:
+        """Whether the service can have no news of this chunk."""
+        return name in self.journal.collected() and not any(
+            attempt.seconds is None or _is_watched(attempt)
+            for attempt in self.journal.attempts(name)
+        )
+
+    def refresh(self, names: Sequence[str]) -> None:
+        """Find each chunk's jobs, cancel all but one of them, and enter their bills."""
+        for name in names:
+            if not self.is_settled(name):
+                with self.journal.store.exclusive():
+                    self.reconcile(name)
+
+    def reconcile(self, name: str) -> None:
+        """`refresh` for one chunk. The caller holds the folder's lock."""
+        attempts = self.journal.attempts(name)
+        asked = time.time()
+        searching = any(attempt.state == SENDING or _is_watched(attempt) for attempt in attempts)
+        known = {attempt.job_id for attempt in attempts}
+        for job in self.service.find(self.journal.tag(name), among_latest=searching):
+            if job.id not in known:
+                self._adopt(job, name, attempts)
+        for attempt in attempts:
+            if attempt.state == SENDING:
+                # We hold the lock, so whoever wrote this intent has stopped sending.
+                attempt.expires = min(attempt.expires, asked + limits.TAG_SECONDS)
+                if asked >= attempt.expires:
+                    attempt.state, attempt.seconds = LOST, 0.0
+                self.journal.save(attempt)
+            elif attempt.is_live:
+                self._update(attempt)
+        keeper = None if name in self.journal.collected() else leading(attempts)
+        for attempt in attempts:
+            if attempt.is_live and attempt.job_id and attempt is not keeper:
+                self.notify(f"Cancelling job {attempt.job_id}, a second copy of the same work.")
+                self._cancel(attempt)
+            if attempt.job_id and not attempt.is_live and attempt.seconds is None:
+                attempt.seconds = self.service.charged_seconds(Job(attempt.job_id, attempt.state))
+                self.journal.save(attempt)
+
+    def await_unanswered(self, name: str) -> None:
+        """Wait until each submission without an answer has appeared or is lost. Needs the lock."""
+        for poll, pause in enumerate(pauses()):
+            self.reconcile(name)
+            waiting = [a.expires for a in self.journal.attempts(name) if a.state == SENDING]
+            if not waiting:
+                return
+            if poll == 0:
+                self.notify(
+                    "A submission got no answer. Looking for its job for up to "
+                    f"{limits.TAG_SECONDS:.0f} s, so as not to pay twice."
+                )
+            time.sleep(max(min(pause, max(waiting) - time.time()), 0))
+
+    def download(self, names: Sequence[str]) -> None:
+        """Store the counts of every finished job. One bad result does not hold up the others."""
+        failures = []
+        for name in names:
+            for attempt in self.journal.attempts(name):
+                if attempt.state != "done" or name in self.journal.collected():
+                    continue
+                chunk, job_id = self.journal.chunk(name), str(attempt.job_id)
+                try:
+                    self.journal.save_counts(name, job_id, self.service.counts(job_id, chunk))
+                except RunError as error:
+                    failures.append((name, error))
+                    continue
+                if properties := self.service.properties(job_id):
+                    self.journal.save_calibration(name, summarise(properties, chunk))
+        for name, failure in failures:
+            if name not in self.journal.collected():
+                raise failure
+
+    def collect(
+        self, names: Sequence[str], *, wait: bool, progress: Progress | None = None
+    ) -> None:
+        """Store what has finished. With `wait`, return only when no job is queued or running."""
+        healthy = time.monotonic()
+        shown = None
+        for pause in pauses():
+            try:
+                self.refresh([name for name in names if shown is None or self._is_open(name)])
+                self.download(names)
+                states = [self.state(name) for name in names]
+                if progress and states != shown:
+                    progress(states.count(COLLECTED), len(names))
+                shown = states
+                live = [a for name in names for a in self.journal.attempts(name) if a.is_live]
+                if not (wait and live):
+                    return
+                if all(attempt.state not in _EXPECTED for attempt in live):
+                    raise ServiceError(
+                        f"Job {live[0].job_id} has the status {live[0].state!r}, which is new to "
+                        "us. Look at it on IBM's dashboard, then collect again or cancel."
+                    )
+                healthy = time.monotonic() + pause
+            except ServiceError:
+                if not wait or time.monotonic() - healthy >= limits.OUTAGE_SECONDS:
+                    raise
+            time.sleep(pause)
+
+    def cancel(self, names: Sequence[str]) -> int:
+        """Cancel every job of these chunks that has not ended, and say how many there were."""
+        cancelled = 0
+        with self.journal.store.exclusive():
+            # The known jobs go first: they may be running while we look for the others.
+            for search in (False, True):
+                for name in names:
+                    if search and not self.is_settled(name):
+                        self.await_unanswered(name)
+                    for attempt in self.journal.attempts(name):
+                        if attempt.is_live and attempt.job_id:
+                            self._cancel(attempt)
+                            cancelled += attempt.state != "done"
+        return cancelled
+
+    def give_up(self, job_id: str) -> None:
+        """Stop waiting for a job whose result cannot be had, so that its chunk is sent again."""
+        with self.journal.store.exclusive():
+            attempts = {attempt.job_id: attempt for attempt in self.journal.attempts()}
+            if job_id not in attempts:
+                raise InputError(f"This run has no job {job_id!r}. `ibm status` lists its jobs.")
+            attempt = attempts[job_id]
+            if attempt.is_live:
+                try:
+                    self.service.cancel(job_id)
+                except ServiceError as error:
+                    if error.status != 404:
+                        raise
+            attempt.state = GIVEN_UP
+            self.journal.save(attempt)
+
+    def require_counts(self, names: Sequence[str], *, resend: str, retry: str) -> None:
+        """Raise RunError unless all `names` are collected. The remedies are the caller's."""
+        missing = [name for name in names if name not in self.journal.collected()]
+        if not missing:
+            return
+        kept = f"The counts of {len(names) - len(missing)} of {len(names)} jobs are on disk."
+        for name in filter(self.needs_sending, missing):
+            tried = [attempt for attempt in self.journal.attempts(name) if attempt.job_id]
+            what = "A job has not been sent"
+            if tried:
+                why = f" ({tried[-1].reason.rstrip('.')})" if tried[-1].reason else ""
+                verb = "has" if tried[-1].state == "failed" else "was"
+                what = f"Job {tried[-1].job_id} {verb} {tried[-1].state}{why}"
+            raise RunError(f"{what}. {kept} {resend}")
+        raise RunError(f"{kept} The others are queued or running. {retry}")
+
+    def _is_open(self, name: str) -> bool:
+        return any(a.is_live or _is_watched(a) for a in self.journal.attempts(name))
+
+    def _adopt(self, job: Job, name: str, attempts: list[Attempt]) -> None:
+        """Enter a job that we did not know of, against the intent that best explains it."""
+        orphans = [a for state in (LOST, SENDING) for a in attempts if a.state == state]
+        if orphans:
+            attempt = orphans[-1]
+        else:
+            cap = (
+                attempts[-1].cap if attempts else limits.time_cap(self.journal.chunk(name).seconds)
+            )
+            attempts.append(attempt := Attempt(name, self.service.instance, cap))
+        # The search can lag, so the state is left for the job's own record to correct.
+        attempt.job_id, attempt.state, attempt.seconds = job.id, "queued", None
+        self.journal.save(attempt)
+
+    def _update(self, attempt: Attempt) -> None:
+        try:
+            job = self.service.job(str(attempt.job_id))
+        except ServiceError as error:
+            if error.status != 404:
+                raise
+            raise ServiceError(
+                f"IBM Quantum does not know job {attempt.job_id}. If it was deleted, "
+                f"`submit --give-up {attempt.job_id}` sends its circuits again."
+            ) from None
+        if job.state != attempt.state:
+            attempt.state, attempt.reason = job.state, job.reason
+            attempt.out_of_time = job.out_of_time
+            self.journal.save(attempt)
+
+    def _cancel(self, attempt: Attempt) -> None:
+        self.service.cancel(str(attempt.job_id))
+        self._update(attempt)
+
+
+def _is_watched(attempt: Attempt) -> bool:
+    return attempt.state == LOST and time.time() < attempt.expires + limits.WATCH_SECONDS

@@ -1,0 +1,86 @@
+"""The mock's noiseless device. It shares no code with the simulators under test."""
+
+import numpy as np
+from ibm_quantum_schemas.common import CompressedTensorModel
+from ibm_quantum_schemas.executor import version_2_0 as schema
+from qiskit.circuit import ParameterExpression
+from qiskit_ibm_runtime.fake_provider.executor.broadcast_sample import broadcast_sample
+from qiskit_ibm_runtime.quantum_program.converters import quantum_program_from_2_0
+
+
+def read_program(params):
+    return quantum_program_from_2_0(schema.ParamsModel.model_validate(params))[0]
+
+
+def active_qubits(circuit):
+    steps = (step for step in circuit.data if step.name not in ("barrier", "delay"))
+    return sorted({circuit.find_bit(qubit).index for step in steps for qubit in step.qubits})
+
+
+def violations(program, configuration):
+    """What the real service would refuse, although the client sends it."""
+    allowed = {*configuration["basis_gates"], "measure", "barrier", "delay"}
+    for item in program.items:
+        if not np.isfinite(getattr(item, "circuit_arguments", 0)).all():
+            yield "angles are not finite"
+        for step in item.circuit.data:
+            qubits = [item.circuit.find_bit(qubit).index for qubit in step.qubits]
+            if step.name not in allowed:
+                yield f"{step.name} is not native"
+            elif (
+                step.name != "barrier"
+                and qubits[1:]
+                and qubits not in configuration["coupling_map"]
+            ):
+                yield f"{qubits} are not coupled"
+
+
+def execute(program, seed):
+    """The JSON result of a program."""
+    rng = np.random.default_rng(seed)
+    items = []
+    for item in program.items:
+        if hasattr(item, "samplex"):
+            item.samplex.finalize()
+            results = broadcast_sample(item.samplex, item.samplex_arguments, item.shape, rng)
+            values = results.pop("parameter_values")
+        else:
+            results, values = {}, item.circuit_arguments
+        bits = sample(item.circuit, values.reshape(item.size(), -1), program.shots, rng)
+        results[item.circuit.cregs[0].name] = bits.reshape(*item.shape, *bits.shape[1:])
+        tensors = {name: CompressedTensorModel.from_numpy(data) for name, data in results.items()}
+        items.append({"results": tensors, "metadata": {}})
+    return schema.QuantumProgramResultModel(
+        data=items,
+        metadata={"chunk_timing": []},
+        passthrough_data=program.passthrough_data,
+        semantic_role=program._semantic_role,
+    ).model_dump_json()
+
+
+def sample(circuit, values, shots, rng):
+    """(rows, shots, bits) outcomes. Axis k + 1 of the states is the k-th active qubit."""
+    active = active_qubits(circuit)
+    column = {parameter: index for index, parameter in enumerate(circuit.parameters)}
+    states = np.zeros((len(values), 2 ** len(active)), dtype=complex)
+    states[:, 0] = 1
+    states = states.reshape(-1, *[2] * len(active))
+    shifts = np.zeros(circuit.num_clbits, dtype=int)
+    for step in circuit.data:
+        if step.name in ("barrier", "delay"):
+            continue
+        # Qiskit's matrices have a gate's last qubit as the most significant.
+        axes = [1 + active.index(circuit.find_bit(q).index) for q in reversed(step.qubits)]
+        if step.name == "measure":
+            shifts[circuit.find_bit(step.clbits[0]).index] = len(active) - axes[0]
+        elif step.params and isinstance(step.params[0], ParameterExpression):
+            phases = np.exp(1j * values[:, column[step.params[0]]])
+            np.moveaxis(states, (axes[0], 0), (0, -1))[1] *= phases
+        else:
+            last = range(-len(axes), 0)
+            moved = np.moveaxis(states, axes, last)
+            turned = moved.reshape(-1, 2 ** len(axes)) @ step.operation.to_matrix().T
+            states = np.moveaxis(turned.reshape(moved.shape), last, axes)
+    cumulative = np.cumsum(np.abs(states.reshape(len(values), -1)) ** 2, axis=1)
+    outcomes = np.array([np.searchsorted(row, rng.random(shots) * row[-1]) for row in cumulative])
+    return (outcomes[..., np.newaxis] >> shifts & 1).astype(bool)
