@@ -1,121 +1,22 @@
-"""The two questions that models ask of a back end, and the form of the answer."""
+"""What every back end offers."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import cached_property
-from typing import ClassVar
+from collections.abc import Sequence
+from copy import copy
+from typing import ClassVar, Self
 
 import numpy as np
 from qiskit import QuantumCircuit
 from sklearn.base import BaseEstimator
 
-from qkforecast.arrays import Floats, Ints
+from qkforecast.arrays import Floats
+from qkforecast.backends.pubs import build_pubs
+from qkforecast.backends.requests import Estimate, Measurements, Overlaps
 from qkforecast.circuits.template import CircuitBatch
-from qkforecast.errors import InputError, require_integer
+from qkforecast.devices.calibration import Device
+from qkforecast.devices.compiler import readout_qubits
+from qkforecast.devices.cost import pair_cost
 from qkforecast.hashing import digest
-
-MAX_ENTRIES = 20_000**2
-
-
-@dataclass(frozen=True, eq=False)
-class Estimate:
-    """Raw frequencies, and the shots behind each. Without shots they are probabilities."""
-
-    value: Floats
-    shots: int | None = None
-
-    @cached_property
-    def stderr(self) -> Floats:
-        if self.shots is None:
-            return np.zeros_like(self.value)
-        return np.sqrt(self.value * (1 - self.value) / self.shots)
-
-
-@dataclass(frozen=True, eq=False)
-class Overlaps:
-    """Entry [i, j] runs U(right[j]), a barrier and U(left[i])†, then measures every qubit.
-
-    The answer has the shape (outcomes, *shape).
-
-    Attributes:
-        right: None pairs `left` with itself. Only i <= j runs then, and [j, i] repeats [i, j].
-        diagonal: Run only i == j.
-        folds: An odd number of copies of each two-qubit gate, to amplify its noise.
-        outcomes: The bit strings to count, as integers. The frequency of 0 is the fidelity.
-    """
-
-    left: CircuitBatch
-    right: CircuitBatch | None = None
-    diagonal: bool = False
-    folds: int = 1
-    outcomes: tuple[int, ...] = (0,)
-
-    def __post_init__(self) -> None:
-        _require_odd(self.folds)
-        if self.right is not None and self.right.num_qubits != self.left.num_qubits:
-            raise InputError(
-                f"One set of windows takes {self.left.num_qubits} qubits and the other "
-                f"{self.right.num_qubits}. Give both the same length."
-            )
-        if np.prod(self.shape) > MAX_ENTRIES:
-            raise InputError(
-                f"A kernel matrix of shape {self.shape} is past the limit of {MAX_ENTRIES:,} "
-                "entries. Use fewer windows, or landmarks."
-            )
-
-    @property
-    def kets(self) -> CircuitBatch:
-        """The circuits that run first."""
-        return self.left if self.right is None else self.right
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self.left),) if self.diagonal else (len(self.left), len(self.kets))
-
-    @cached_property
-    def digest(self) -> str:
-        """Names the circuits. Counting other outcomes of the same shots is the same work."""
-        right = None if self.right is None else self.right.digest
-        return digest("overlaps", self.left.digest, right, self.diagonal, self.folds)
-
-    def pairs(self) -> tuple[Ints, Ints]:
-        """The i and j of every circuit that runs."""
-        if self.diagonal:
-            return np.arange(len(self.left)), np.arange(len(self.left))
-        if self.right is None:
-            rows, columns = np.triu_indices(len(self.left))
-        else:
-            rows, columns = np.indices(self.shape).reshape(2, -1)
-        return rows, columns
-
-    def arrange(self, per_pair: Floats) -> Floats:
-        """The answer, from (outcomes, pairs) values in the order of `pairs`."""
-        if self.diagonal or self.right is not None:
-            return per_pair.reshape(-1, *self.shape)
-        rows, columns = self.pairs()
-        matrix = np.empty((len(per_pair), *self.shape))
-        matrix[:, rows, columns] = matrix[:, columns, rows] = per_pair
-        return matrix
-
-
-@dataclass(frozen=True, eq=False)
-class Measurements:
-    """Run each circuit and measure every qubit. The answer has the shape (rows, 2**qubits)."""
-
-    batch: CircuitBatch
-    folds: int = 1
-
-    def __post_init__(self) -> None:
-        _require_odd(self.folds)
-
-    @cached_property
-    def digest(self) -> str:
-        return digest("measurements", self.batch.digest, self.folds)
-
-
-def _require_odd(folds: int) -> None:
-    if require_integer("folds", folds, 1) % 2 == 0:
-        raise InputError(f"folds is {folds}; only an odd number of copies leaves a gate unchanged.")
 
 
 class Backend(BaseEstimator, ABC):
@@ -131,31 +32,45 @@ class Backend(BaseEstimator, ABC):
     @abstractmethod
     def measurements(self, request: Measurements) -> Estimate: ...
 
-    @abstractmethod
-    def pair_circuit(self, left: CircuitBatch, right: CircuitBatch) -> QuantumCircuit:
-        """The bound, measured circuit behind the overlap of two batches of one row."""
+    def resolved_device(self) -> Device | None:
+        """The device whose native circuits run, or None where the logical ones do."""
+        return None
 
     @property
     def has_device(self) -> bool:
-        """Whether circuits run as native gates on a device or a model of one."""
-        return False
+        return self.resolved_device() is not None
+
+    def pair_circuit(self, left: CircuitBatch, right: CircuitBatch) -> QuantumCircuit:
+        """The bound, measured circuit behind the overlap of two batches of one row."""
+        return build_pubs(Overlaps(left, right), self.resolved_device())[0].bound()
 
     def readout_errors(self, batch: CircuitBatch, *, pairs: bool) -> Floats:
         """(qubits, 2): the chance that each bit of an outcome is wrong, given 0 and given 1.
 
         `pairs` selects the qubits that overlaps use, rather than those of measurements.
         """
-        return np.zeros((batch.num_qubits, 2))
+        device = self.resolved_device()
+        if device is None:
+            return np.zeros((batch.num_qubits, 2))
+        return self.qubit_readout_errors(device, readout_qubits(device, batch, pairs=pairs))
+
+    def qubit_readout_errors(self, device: Device, qubits: Sequence[int]) -> Floats:
+        return device.readout[list(qubits)]
 
     def expected_signal(self, batch: CircuitBatch) -> float:
         """The self-fidelity that the calibration predicts, found without running anything."""
-        return 1.0
+        device = self.resolved_device()
+        return 1.0 if device is None else pair_cost(device, batch[:1]).budget.fidelity
 
     def fingerprint(self) -> str:
         """A hash of all that decides the answers, with the presets' contents resolved."""
         return digest(type(self).__name__, self.get_params())
 
+    def __sklearn_clone__(self) -> Self:
+        # Settings are only ever replaced, so clones share them rather than copy a whole device.
+        return copy(self)
+
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and self.get_params() == other.get_params()
+        return isinstance(other, type(self)) and self.get_params() == other.get_params()
 
     __hash__ = None  # type: ignore[assignment]

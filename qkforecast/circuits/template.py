@@ -8,7 +8,7 @@ from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import Parameter, ParameterExpression
 from qiskit.exceptions import QiskitError
 
-from qkforecast.arrays import Floats, Ints
+from qkforecast.arrays import Floats, Ints, finite_array
 from qkforecast.errors import InputError, require_integer, require_positive
 from qkforecast.hashing import digest
 
@@ -74,6 +74,7 @@ class Template:
             for row, numbers in zip(angles, values.tolist(), strict=True):
                 bound = dict(zip(parameters, numbers, strict=True))
                 row[formulas] = [expression.bind_all(bound) for expression in expressions]
+            finite_array("The table of the circuits' angles", angles)
         return angles
 
 
@@ -130,6 +131,10 @@ class CircuitBatch:
     amplitudes: Floats | None = None
     loading: Loading = Loading()
 
+    def __post_init__(self) -> None:
+        # Simulators and devices alike turn a NaN angle into a probability of 0, without a word.
+        finite_array("The table of the circuits' angles", self.values)
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -140,6 +145,10 @@ class CircuitBatch:
     @property
     def num_qubits(self) -> int:
         return self.template.num_qubits
+
+    def gate_angles(self) -> Floats:
+        """(rows, gates) angles for `template.gates`."""
+        return self.template.gate_angles(self.values)
 
     @cached_property
     def digest(self) -> str:

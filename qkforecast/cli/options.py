@@ -17,6 +17,20 @@ Horizons = Annotated[str | None, Option(help="Samples ahead to predict, as 2,4."
 Stride = Annotated[int | None, Option(help="Samples between the starts of windows.")]
 Train = Annotated[int | None, Option(help="Windows to train on.")]
 Test = Annotated[int | None, Option(help="Windows to score on.")]
+Time = Annotated[str | None, Option(help="The time column, or none for equally spaced rows.")]
+DateOrder = Annotated[str | None, Option(help="dmy, mdy or ymd, where dates are ambiguous.")]
+Decimal = Annotated[str | None, Option(help="The decimal mark, . or , where it is ambiguous.")]
+Sheet = Annotated[str | None, Option(help="The Excel sheet to read.")]
+Fill = Annotated[
+    str | None, Option(help="Fill gaps: linear or previous. Default: leave their windows out.")
+]
+Every = Annotated[int | None, Option(help="Keep each k-th sample.")]
+ObservationNoise = Annotated[
+    float | None, Option(help="Noise on a system, as a share of each channel's deviation.")
+]
+Mitigation = Annotated[
+    str | None, Option(help="default, none, or steps such as diagonal+readout+zne+clip.")
+]
 Seeds = Annotated[int, Option(min=1, help="How many seeds to run.")]
 Seed = Annotated[int, Option(min=0, help="The seed, or the first of several.")]
 Shots = Annotated[int, Option(min=1, help="Shots for each circuit.")]

@@ -1,0 +1,45 @@
+"""Noiseless back ends that start from the amplitudes and fit nothing."""
+
+import numpy as np
+
+from qkforecast.backends.base import Backend
+from qkforecast.backends.drawing import draw, request_seed
+from qkforecast.backends.requests import Estimate, Measurements, Overlaps
+from qkforecast.errors import InputError
+from qkforecast.simulation.gram import fidelities
+from qkforecast.simulation.statevector import statevectors
+
+
+class Exact(Backend):
+    """Statevectors: the ground truth."""
+
+    def overlaps(self, request: Overlaps) -> Estimate:
+        if request.outcomes != (0,):
+            raise InputError("Outcomes other than 0 depend on the loader; ask a device for them.")
+        left = statevectors(request.left)
+        right = None if request.right is None else statevectors(request.right)
+        if not request.diagonal:
+            return Estimate(fidelities(left, right)[np.newaxis])
+        products = np.vecdot(left, left if right is None else right)
+        return Estimate(np.minimum(np.abs(products) ** 2, 1.0)[np.newaxis])
+
+    def measurements(self, request: Measurements) -> Estimate:
+        return Estimate(np.minimum(np.abs(statevectors(request.batch)) ** 2, 1.0))
+
+
+class Shots(Backend):
+    """Finite shots drawn from the exact probabilities."""
+
+    shots: int
+
+    def __init__(self, shots: int = 1024, seed: int = 0) -> None:
+        self.shots = shots
+        self.seed = seed
+
+    def overlaps(self, request: Overlaps) -> Estimate:
+        seed = request_seed(self, self.seed, request)
+        return draw(request, Exact().overlaps(request).value, self.shots, seed)
+
+    def measurements(self, request: Measurements) -> Estimate:
+        seed = request_seed(self, self.seed, request)
+        return draw(request, Exact().measurements(request).value, self.shots, seed)

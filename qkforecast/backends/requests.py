@@ -1,0 +1,122 @@
+"""The two questions that models ask of a back end, and the form of the answer."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from qkforecast.arrays import Floats, Ints
+from qkforecast.circuits.template import CircuitBatch
+from qkforecast.errors import InputError, require_integer
+from qkforecast.hashing import digest
+
+MAX_ENTRIES = 20_000**2
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Raw frequencies, and the shots behind each. Without shots they are probabilities."""
+
+    value: Floats
+    shots: int | None = None
+
+    @cached_property
+    def stderr(self) -> Floats:
+        if self.shots is None:
+            return np.zeros_like(self.value)
+        return np.sqrt(self.value * (1 - self.value) / self.shots)
+
+
+@dataclass(frozen=True, eq=False)
+class Overlaps:
+    """Entry [i, j] runs U(right[j]), a barrier and U(left[i])†, then measures every qubit.
+
+    The answer has the shape (outcomes, *shape).
+
+    Attributes:
+        right: None pairs `left` with itself. Only i <= j runs then, and [j, i] repeats [i, j].
+        diagonal: Run only i == j.
+        folds: An odd number of copies of each two-qubit gate, to amplify its noise.
+        outcomes: The bit strings to count, as integers. The frequency of 0 is the fidelity.
+    """
+
+    left: CircuitBatch
+    right: CircuitBatch | None = None
+    diagonal: bool = False
+    folds: int = 1
+    outcomes: tuple[int, ...] = (0,)
+
+    def __post_init__(self) -> None:
+        _require_odd(self.folds)
+        if self.right is not None and self.right.num_qubits != self.left.num_qubits:
+            raise InputError(
+                f"One set of windows takes {self.left.num_qubits} qubits and the other "
+                f"{self.right.num_qubits}. Give both the same length."
+            )
+        if np.prod(self.shape) > MAX_ENTRIES:
+            raise InputError(
+                f"A kernel matrix of shape {self.shape} is past the limit of {MAX_ENTRIES:,} "
+                "entries. Use fewer windows, or landmarks."
+            )
+
+    @property
+    def batch(self) -> CircuitBatch:
+        """Circuits of the kind that run, for questions that do not depend on the rows."""
+        return self.left
+
+    @property
+    def kets(self) -> CircuitBatch:
+        """The circuits that run first."""
+        return self.left if self.right is None else self.right
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.left),) if self.diagonal else (len(self.left), len(self.kets))
+
+    @cached_property
+    def digest(self) -> str:
+        """Names the circuits. Counting other outcomes of the same shots is the same work."""
+        right = None if self.right is None else self.right.digest
+        return digest("overlaps", self.left.digest, right, self.diagonal, self.folds)
+
+    def pairs(self) -> tuple[Ints, Ints]:
+        """The i and j of every circuit that runs."""
+        if self.diagonal:
+            return np.arange(len(self.left)), np.arange(len(self.left))
+        if self.right is None:
+            rows, columns = np.triu_indices(len(self.left))
+        else:
+            rows, columns = np.indices(self.shape).reshape(2, -1)
+        return rows, columns
+
+    def arrange(self, per_pair: Floats) -> Floats:
+        """The answer, from (outcomes, pairs) values in the order of `pairs`."""
+        if self.diagonal or self.right is not None:
+            return per_pair.reshape(-1, *self.shape)
+        rows, columns = self.pairs()
+        matrix = np.empty((len(per_pair), *self.shape))
+        matrix[:, rows, columns] = matrix[:, columns, rows] = per_pair
+        return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    """Run each circuit and measure every qubit. The answer has the shape (rows, 2**qubits)."""
+
+    batch: CircuitBatch
+    folds: int = 1
+
+    def __post_init__(self) -> None:
+        _require_odd(self.folds)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest("measurements", self.batch.digest, self.folds)
+
+
+Request = Overlaps | Measurements
+
+
+def _require_odd(folds: int) -> None:
+    if require_integer("folds", folds, 1) % 2 == 0:
+        raise InputError(f"folds is {folds}; only an odd number of copies leaves a gate unchanged.")

@@ -1,0 +1,32 @@
+"""Back ends that execute every circuit: build, run and decode are separate steps."""
+
+from abc import abstractmethod
+
+from qkforecast.arrays import Ints
+from qkforecast.backends.base import Backend
+from qkforecast.backends.pubs import Pub, build_pubs
+from qkforecast.backends.requests import Estimate, Measurements, Overlaps, Request
+
+
+class SamplingBackend(Backend):
+    def build(self, request: Request) -> list[Pub]:
+        return build_pubs(request, self.resolved_device())
+
+    @abstractmethod
+    def run(self, request: Request) -> Ints:
+        """(entries, 2**qubits) counts of every bit string."""
+
+    def overlaps(self, request: Overlaps) -> Estimate:
+        return decode(request, self.run(request))
+
+    def measurements(self, request: Measurements) -> Estimate:
+        return decode(request, self.run(request))
+
+
+def decode(request: Request, counts: Ints) -> Estimate:
+    """Frequencies out of the shots that really ran, which twirling may have rounded up."""
+    shots = counts.sum(axis=1, keepdims=True)
+    if isinstance(request, Measurements):
+        return Estimate(counts / shots, int(shots.min()))
+    frequencies = counts[:, list(request.outcomes)] / shots
+    return Estimate(request.arrange(frequencies.T), int(shots.min()))

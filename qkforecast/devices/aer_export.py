@@ -1,0 +1,95 @@
+"""Our noise as a real Aer model."""
+
+from itertools import groupby, pairwise
+
+import numpy as np
+from qiskit.circuit import Delay, Instruction
+from qiskit.circuit.library import RZZGate
+from qiskit.dagcircuit import DAGCircuit
+from qiskit.quantum_info import PTM, Choi, Kraus
+from qiskit.transpiler import TransformationPass
+from qiskit_aer.noise import LocalNoisePass, NoiseModel, QuantumError, ReadoutError
+
+from qkforecast.arrays import Floats
+from qkforecast.devices.noise import Noise
+from qkforecast.devices.noisy_steps import Crosstalk, with_crosstalk
+from qkforecast.devices.steps import Step
+
+
+def export_noise(noise: Noise, line: tuple[int, ...]) -> NoiseModel:
+    device = noise.device
+    one_qubit = sorted({device.rz.name, device.sx.name})
+    couplers = [device.coupler(a, b) for a, b in pairwise(line)]
+    model = NoiseModel(basis_gates=[*one_qubit, *{coupler.gate for coupler in couplers}])
+    instructions: list[tuple[str, tuple[int, ...]]] = [(c.gate, c.qubits) for c in couplers]
+    instructions += [(name, (qubit,)) for qubit in line for name in (*one_qubit, "measure")]
+    for name, qubits in instructions:
+        if (error := _error(noise.gate(name, qubits))) is not None:
+            model.add_quantum_error(error, name, qubits)
+    for qubit in line:
+        up, down = noise.readout(qubit)
+        model.add_readout_error(ReadoutError([[1 - up, up], [down, 1 - down]]), [qubit])
+    if noise.zz_hz:
+        model._custom_noise_passes.append(_CrosstalkPass(noise, line))
+    model._custom_noise_passes.append(LocalNoisePass(_IdleErrors(noise), op_types=Delay))
+    return model
+
+
+def _error(channel: Floats) -> QuantumError | None:
+    if np.array_equal(channel, np.eye(len(channel))):
+        return None
+    # Qiskit's own conversion drops weights under 1e-8, which adds up over a circuit.
+    weights, vectors = np.linalg.eigh(Choi(PTM(channel)).data)
+    size = round(len(channel) ** 0.5)
+    kept = (vectors * np.sqrt(np.abs(weights))).T[weights > 1e-14]
+    return QuantumError(Kraus([vector.reshape(size, size).T for vector in kept]))
+
+
+class _IdleErrors:
+    def __init__(self, noise: Noise) -> None:
+        self.noise = noise
+        self.known: dict[tuple[int, int], QuantumError | None] = {}
+
+    def __call__(self, delay: Instruction, qubits: list[int]) -> QuantumError | None:
+        key = (qubits[0], delay.duration)
+        if key not in self.known:
+            self.known[key] = _error(self.noise.idle(*key))
+        return self.known[key]
+
+
+class _CrosstalkPass(TransformationPass):
+    """Adds the ZZ rotations of `with_crosstalk` to each stretch between barriers."""
+
+    def __init__(self, noise: Noise, line: tuple[int, ...]) -> None:
+        super().__init__()
+        self.noise, self.line = noise, line
+
+    def run(self, dag: DAGCircuit) -> DAGCircuit:
+        result = dag.copy_empty_like()
+        stretches = groupby(dag.topological_op_nodes(), lambda n: n.name in ("barrier", "measure"))
+        for is_edge, group in stretches:
+            nodes = list(group)
+            order: list[int | Crosstalk] = list(range(len(nodes)))
+            if not is_edge:
+                steps = [self._step(dag, node.op, node.qargs) for node in nodes]
+                order = with_crosstalk(steps, self.noise, len(self.line))
+            for item in order:
+                if isinstance(item, Crosstalk):
+                    pair = [dag.qubits[qubit] for qubit in self.line[item.place : item.place + 2]]
+                    result.apply_operation_back(RZZGate(item.angle), pair)
+                else:
+                    node = nodes[item]
+                    result.apply_operation_back(node.op, node.qargs, node.cargs)
+        return result
+
+    def _step(self, dag: DAGCircuit, op: Instruction, qargs: tuple[object, ...]) -> Step:
+        device = self.noise.device
+        qubits = [dag.find_bit(qubit).index for qubit in qargs]
+        ticks = 0
+        if op.name == "delay":
+            ticks = op.duration
+        elif len(qubits) == 2:
+            ticks = device.coupler(*qubits).ticks
+        elif (op.name, tuple(op.params)) == device.sx:
+            ticks = int(device.sx_ticks[qubits[0]])
+        return Step(op.name, tuple(map(self.line.index, qubits)), ticks=ticks)

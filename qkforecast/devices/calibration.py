@@ -1,0 +1,127 @@
+"""A device's calibration as plain numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from qiskit.transpiler import Target
+
+from qkforecast.arrays import Floats, Ints
+from qkforecast.errors import InputError, require_integer
+from qkforecast.hashing import digest
+
+# IBM reports a failed calibration as an error of 1; at 0.5 a gate is already pure noise.
+DEAD_GATE_ERROR = 0.5
+# With both directions of readout error this high in sum, a reading says almost nothing.
+DEAD_READOUT_SUM = 0.9
+
+
+class Coupler(NamedTuple):
+    """The two-qubit gate of one edge, on `qubits` in the direction that the device runs it."""
+
+    gate: str
+    qubits: tuple[int, int]
+    error: float
+    ticks: int
+
+
+class Spelling(NamedTuple):
+    """A gate's name on a device, and the fixed parameters that come before any free one."""
+
+    name: str
+    params: tuple[float, ...] = ()
+
+
+PLAIN_RZ, PLAIN_SX = Spelling("rz"), Spelling("sx")
+
+
+@dataclass(frozen=True, eq=False)
+class Device:
+    """Arrays have one row per physical qubit. Times are seconds, and ticks are units of `dt`.
+
+    Attributes:
+        readout: (qubits, 2) chances of reading 1 for 0, and 0 for 1.
+        couplers: By their two qubits in rising order.
+        min_delay_ticks: The shortest delay allowed, or None where the device has no delays.
+        pinned: The line of qubits that the user chose, if any.
+        estimated: The quantities that the calibration lacked somewhere, and we filled in.
+        source_target: The back end's own target, while the calibration is still its own.
+    """
+
+    name: str
+    family: str
+    dt: float
+    t1: Floats
+    t2: Floats
+    readout: Floats
+    sx_error: Floats
+    sx_ticks: Ints
+    measure_ticks: Ints
+    couplers: dict[tuple[int, int], Coupler]
+    rep_delay: float
+    rz: Spelling = PLAIN_RZ
+    sx: Spelling = PLAIN_SX
+    min_delay_ticks: int | None = 1
+    coordinates: Floats | None = None
+    pinned: tuple[int, ...] | None = None
+    estimated: tuple[str, ...] = ()
+    source_target: Target | None = field(default=None, repr=False)
+
+    def __repr__(self) -> str:
+        return f"<Device {self.name}: {self.num_qubits} qubits>"
+
+    @property
+    def num_qubits(self) -> int:
+        return len(self.t1)
+
+    @cached_property
+    def digest(self) -> str:
+        per_qubit = (self.t1, self.t2, self.readout, self.sx_error, self.sx_ticks)
+        timing = (self.dt, self.min_delay_ticks, self.measure_ticks)
+        return digest(
+            per_qubit, timing, list(self.couplers.values()), self.rz, self.sx, self.pinned
+        )
+
+    def coupler(self, a: int, b: int) -> Coupler:
+        return self.couplers[min(a, b), max(a, b)]
+
+    @cached_property
+    def dead_qubits(self) -> frozenset[int]:
+        dead = (self.sx_error >= DEAD_GATE_ERROR) | (self.readout.sum(axis=1) >= DEAD_READOUT_SUM)
+        return frozenset(np.flatnonzero(dead).tolist())
+
+    @cached_property
+    def usable_edges(self) -> list[tuple[int, int]]:
+        return [
+            edge
+            for edge, coupler in self.couplers.items()
+            if coupler.error < DEAD_GATE_ERROR and self.dead_qubits.isdisjoint(edge)
+        ]
+
+    def pin(self, qubits: Sequence[int] | None) -> "Device":
+        """This device, with circuits held to the given line of qubits."""
+        if qubits is None:
+            return self
+        line = tuple(require_integer("A pinned qubit", q, 0, self.num_qubits - 1) for q in qubits)
+        if fault := self.line_fault(line):
+            raise InputError(
+                f"Qubits {list(line)} of {self.name} are not a usable line: {fault}. "
+                "Pin other qubits, or pin none and let them be chosen."
+            )
+        return replace(self, pinned=line)
+
+    def line_fault(self, line: Sequence[int]) -> str | None:
+        """Why these qubits cannot run a circuit as a line, or None if they can."""
+        if len(set(line)) < len(line):
+            return "a qubit appears twice"
+        if dead := self.dead_qubits.intersection(line):
+            return f"qubit {min(dead)} is dead in the calibration"
+        for a, b in pairwise(line):
+            if (min(a, b), max(a, b)) not in self.couplers:
+                return f"{a} and {b} are not neighbours"
+            if self.coupler(a, b).error >= DEAD_GATE_ERROR:
+                return f"the gate between {a} and {b} is dead in the calibration"
+        return None

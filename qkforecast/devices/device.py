@@ -1,0 +1,90 @@
+"""The one place that turns a name, a file or a back end into a device."""
+
+import warnings
+from functools import cache
+from pathlib import Path
+
+from qiskit.providers import BackendV2
+
+from qkforecast.devices.calibration import Device
+from qkforecast.devices.preset import DevicePreset
+from qkforecast.devices.targets import device_from_backend
+from qkforecast.errors import InputError, unknown_name
+from qkforecast.settings import presets
+
+DeviceLike = str | Path | BackendV2 | Device
+CURRENT_FAMILIES = ("Heron", "Nighthawk", "Eagle")
+
+
+def load_device(device: DeviceLike) -> Device:
+    """The device behind a preset's name, a snapshot's name, a TOML path or a back end."""
+    if isinstance(device, Device):
+        return device
+    if isinstance(device, BackendV2):
+        return device_from_backend(device)
+    if not isinstance(device, str | Path):
+        raise InputError(f"device is {device!r}; give a name, a TOML path or a Qiskit BackendV2.")
+    if str(device).lower().endswith(".toml") or isinstance(device, Path):
+        return _from_file(Path(device))
+    name, shipped = _short_name(device), presets("backends")
+    if name in shipped:
+        return _from_file(shipped[name])
+    if name not in _snapshots():
+        raise unknown_name("device", device, sorted({*shipped, *snapshot_names()}))
+    return _snapshot(name)
+
+
+def snapshot_names() -> list[str]:
+    """The Heron, Nighthawk and Eagle snapshots in qiskit-ibm-runtime. Older ones load too."""
+    return [name for name in _snapshots() if _family(name) in CURRENT_FAMILIES]
+
+
+def _short_name(name: str) -> str:
+    return name.strip().lower().removeprefix("ibm_").removeprefix("fake").removeprefix("_")
+
+
+def _from_file(path: Path) -> Device:
+    preset = DevicePreset.from_toml(path)
+    if preset.snapshot is None:
+        base = preset.blank_chip(path.stem)
+    elif _short_name(preset.snapshot) in _snapshots():
+        base = _snapshot(_short_name(preset.snapshot))
+    else:
+        raise unknown_name(f"'snapshot' in {path}:", preset.snapshot, snapshot_names())
+    if max(preset.avoid, default=0) >= base.num_qubits:
+        raise InputError(
+            f"{path}: 'avoid' holds {max(preset.avoid)}; the last qubit is {base.num_qubits - 1}."
+        )
+    try:
+        return preset.applied_to(base, path.stem).pin(preset.qubits)
+    except InputError as error:
+        raise InputError(f"{path}, key 'qubits': {error}") from None
+
+
+@cache
+def _snapshots() -> dict[str, type[BackendV2]]:
+    from qiskit_ibm_runtime import fake_provider
+
+    return {
+        _short_name(name.removesuffix("V2")): kind
+        for name, kind in sorted(vars(fake_provider).items())
+        if isinstance(kind, type) and issubclass(kind, BackendV2) and name.startswith("Fake")
+    }
+
+
+def _fake_backend(name: str) -> BackendV2:
+    with warnings.catch_warnings():
+        # One snapshot warns that its figures are typical of no real chip; the docs say so.
+        warnings.simplefilter("ignore", UserWarning)
+        return _snapshots()[name]()
+
+
+@cache
+def _family(name: str) -> str | None:
+    processor = getattr(_fake_backend(name).configuration(), "processor_type", None)
+    return (processor or {}).get("family")
+
+
+@cache
+def _snapshot(name: str) -> Device:
+    return device_from_backend(_fake_backend(name))

@@ -1,0 +1,83 @@
+"""Choosing the line of qubits on which a circuit is expected to fail least."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from qkforecast.devices.budget import (
+    Usage,
+    error_budget,
+    gate_faults,
+    idle_faults_per_tick,
+    readout_faults,
+)
+from qkforecast.devices.calibration import Device
+from qkforecast.devices.steps import Step
+from qkforecast.errors import InputError
+
+Line = tuple[int, ...]
+# Wide enough to hold every line of up to ten qubits on a heavy-hexagon chip.
+_BEAM = 20_000
+_FINALISTS = 12
+# Scheduling a finalist takes time in proportion to its steps, so long circuits get fewer.
+_STEPS_FOR_FINALISTS = 60_000
+
+
+def choose_line(device: Device, size: int, steps_on: Callable[[Line], Sequence[Step]]) -> Line:
+    """The line with the smallest error budget for the circuit that `steps_on` compiles."""
+    if size > device.num_qubits:
+        raise InputError(
+            f"The circuit needs {size} qubits and {device.name} has {device.num_qubits}. "
+            "Use a larger device or a shorter window."
+        )
+    if device.pinned is not None:
+        if len(device.pinned) != size:
+            raise InputError(
+                f"{len(device.pinned)} qubits are pinned, {list(device.pinned)}, but the circuit "
+                f"needs {size}. Pin exactly {size}."
+            )
+        return device.pinned
+    # Idle times depend on the line's own gate lengths. So a first good line supplies the usage
+    # that ranks all lines, and the best of those are then scheduled and compared exactly.
+    even = Usage(np.full(size, 20.0), np.zeros(size), np.full(size - 1, 5.0))
+    first = _best_lines(device, even, 1)[0]
+    steps = steps_on(first)
+    count = int(np.clip(_STEPS_FOR_FINALISTS // max(len(steps), 1), 1, _FINALISTS))
+    finalists = _best_lines(device, Usage.of(steps, size), count)
+    return min(finalists, key=lambda line: error_budget(steps_on(line), device, line).total)
+
+
+def _best_lines(device: Device, usage: Usage, count: int) -> list[Line]:
+    """A beam search that grows lines one qubit at a time, cheapest first."""
+    size = len(usage.pulses)
+    place_costs = (
+        np.outer(usage.pulses, gate_faults(device.sx_error, 1))
+        + np.outer(usage.idle_ticks, idle_faults_per_tick(device))
+        + readout_faults(device)
+    )
+    edges = np.array(device.usable_edges, dtype=np.int64).reshape(-1, 2)
+    edge_costs = gate_faults(np.array([device.couplers[e].error for e in device.usable_edges]), 2)
+    sources, ends = np.concatenate([edges, edges[:, ::-1]]).T
+    order = np.argsort(sources, kind="stable")
+    ends, edge_costs = ends[order], np.tile(edge_costs, 2)[order]
+    degree = np.bincount(sources, minlength=device.num_qubits)
+    first_edge = np.cumsum(degree) - degree
+
+    lines = np.setdiff1d(np.arange(device.num_qubits), list(device.dead_qubits))[:, np.newaxis]
+    costs = place_costs[0, lines[:, 0]]
+    for place in range(1, size):
+        parent, turn = np.nonzero(np.arange(degree.max()) < degree[lines[:, -1:]])
+        edge = first_edge[lines[parent, -1]] + turn
+        fresh = (lines[parent] != ends[edge, np.newaxis]).all(axis=1)
+        parent, edge = parent[fresh], edge[fresh]
+        costs = costs[parent] + usage.link_gates[place - 1] * edge_costs[edge]
+        costs += place_costs[place, ends[edge]]
+        kept = np.argsort(costs, kind="stable")[:_BEAM]
+        lines, costs = np.column_stack([lines[parent], ends[edge]])[kept], costs[kept]
+    if not len(lines):
+        raise InputError(
+            f"{device.name} has no usable line of {size} qubits: only "
+            f"{len(device.usable_edges)} of its {len(device.couplers)} edges work in its "
+            "calibration. Use another device or fewer qubits."
+        )
+    return [tuple(line) for line in lines[np.argsort(costs, kind="stable")[:count]].tolist()]

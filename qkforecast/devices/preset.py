@@ -1,0 +1,107 @@
+"""A device written as a TOML file: a snapshot with changes, or a chip of the user's own."""
+
+from dataclasses import replace
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from qkforecast.arrays import Floats, Ints
+from qkforecast.devices.calibration import Coupler, Device
+from qkforecast.devices.targets import DEFAULT_REP_DELAY
+from qkforecast.settings import Settings
+
+Chance = Annotated[float, Field(ge=0, le=1)]
+MAX_DEVICE_QUBITS = 10_000
+
+
+class Calibration(Settings):
+    """Each value replaces that of every qubit or edge. Dead ones stay dead."""
+
+    t1_us: PositiveFloat | None = None
+    t2_us: PositiveFloat | None = None
+    one_qubit_error: Chance | None = None
+    two_qubit_error: Chance | None = None
+    readout_zero_to_one: Chance | None = None
+    readout_one_to_zero: Chance | None = None
+    one_qubit_ns: PositiveFloat | None = None
+    two_qubit_ns: PositiveFloat | None = None
+    readout_ns: PositiveFloat | None = None
+    rep_delay_us: PositiveFloat | None = None
+
+
+class DevicePreset(Settings):
+    snapshot: str | None = None
+    num_qubits: Annotated[PositiveInt, Field(le=MAX_DEVICE_QUBITS)] | None = None
+    edges: tuple[tuple[NonNegativeInt, NonNegativeInt], ...] | None = None
+    two_qubit_gate: Literal["cz", "ecr", "cx"] | None = None
+    qubits: tuple[NonNegativeInt, ...] | None = None
+    avoid: tuple[NonNegativeInt, ...] = ()
+    calibration: Calibration = Calibration()
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        own = [key for key in ("num_qubits", "edges", "two_qubit_gate") if getattr(self, key)]
+        if self.snapshot is not None:
+            if own:
+                raise ValueError(f"{own[0]!r} cannot change a snapshot; remove it or 'snapshot'")
+            return self
+        if self.num_qubits is None:
+            raise ValueError("give 'snapshot', or 'num_qubits' for a chip of your own")
+        for key, value in self.calibration:
+            if value is None and key != "rep_delay_us":
+                raise ValueError(f"the key 'calibration.{key}' is missing; add it or 'snapshot'")
+        for edge in self.edges or ():
+            if max(edge) >= self.num_qubits or edge[0] == edge[1]:
+                raise ValueError(
+                    f"'edges' holds {list(edge)}; join two different qubits below {self.num_qubits}"
+                )
+        return self
+
+    def blank_chip(self, name: str) -> Device:
+        """The user's own chip before its calibration. Without `edges` it is a line."""
+        size = self.num_qubits or 0
+        edges = self.edges or [(q, q + 1) for q in range(size - 1)]
+        gate = self.two_qubit_gate or "cz"
+        zeros, ticks = np.zeros(size), np.zeros(size, dtype=np.int64)
+        couplers = {(min(edge), max(edge)): Coupler(gate, edge, 0.0, 0) for edge in edges}
+        readout = np.zeros((size, 2))
+        return Device(
+            name, "", 1e-9, zeros, zeros, readout, zeros, ticks, ticks, couplers, DEFAULT_REP_DELAY
+        )
+
+    def applied_to(self, device: Device, name: str) -> Device:
+        new = self.calibration
+        if new == Calibration() and not self.avoid:
+            return device
+
+        def values(old: Floats, value: float | None, unit: float = 1.0) -> Floats:
+            return old.copy() if value is None else np.full(len(old), value * unit)
+
+        def ticks(old: Ints, nanoseconds: float | None) -> Ints:
+            return np.rint(values(old * 1.0, nanoseconds, 1e-9 / device.dt)).astype(np.int64)
+
+        sx_error = values(device.sx_error, new.one_qubit_error)
+        sx_error[[*device.dead_qubits, *self.avoid]] = 1.0
+        couplers = dict(device.couplers)
+        for edge in device.usable_edges:
+            old = couplers[edge]
+            couplers[edge] = old._replace(
+                error=float(values(np.array([old.error]), new.two_qubit_error)[0]),
+                ticks=int(ticks(np.array([old.ticks]), new.two_qubit_ns)[0]),
+            )
+        t1 = values(device.t1, new.t1_us, 1e-6)
+        directions = (new.readout_zero_to_one, new.readout_one_to_zero)
+        return replace(
+            device,
+            name=name,
+            t1=t1,
+            t2=np.minimum(values(device.t2, new.t2_us, 1e-6), 2 * t1),
+            readout=np.column_stack(list(map(values, device.readout.T, directions))),
+            sx_error=sx_error,
+            sx_ticks=ticks(device.sx_ticks, new.one_qubit_ns),
+            measure_ticks=ticks(device.measure_ticks, new.readout_ns),
+            couplers=couplers,
+            rep_delay=new.rep_delay_us * 1e-6 if new.rep_delay_us else device.rep_delay,
+            source_target=None,
+        )

@@ -1,0 +1,147 @@
+import numpy as np
+import pytest
+from qiskit.circuit import Delay
+from qiskit.circuit.library import RXGate, SXGate, zz_feature_map
+from qiskit.providers.fake_provider import GenericBackendV2
+from qiskit_aer.noise import (
+    LocalNoisePass,
+    NoiseModel,
+    ReadoutError,
+    RelaxationNoisePass,
+    amplitude_damping_error,
+    depolarizing_error,
+    pauli_error,
+)
+
+from qkforecast import AeRot, AerShots, FidelityKernel, InputError, Noisy
+from qkforecast.backends import noisy
+from qkforecast.backends.pubs import build_pubs
+from qkforecast.backends.requests import Measurements, Overlaps
+from qkforecast.circuits.feature_map import CircuitMap
+from qkforecast.settings import presets
+from tests.oracles import aer_distribution, smooth_windows
+
+X = smooth_windows(4, 8)
+
+
+def assert_matches_aer(backend, batch, model, folds=1):
+    outcomes = (0, 1, 6)
+    request = Overlaps(batch[:1], batch[1:3], folds=folds, outcomes=outcomes)
+    (pub,) = build_pubs(request, backend.resolved_device())
+    expected = np.array([aer_distribution(pub.bound(k), model) for k in range(2)])
+    np.testing.assert_allclose(
+        backend.overlaps(request).value[:, 0], expected.T[[*outcomes]], atol=1e-7
+    )
+
+
+def lopsided_model():
+    """Errors on every kind of instruction, none of them the same on both qubits of a gate."""
+    model = NoiseModel()
+    lopsided = amplitude_damping_error(0.03).tensor(pauli_error([("Y", 0.01), ("I", 0.99)]))
+    model.add_all_qubit_quantum_error(lopsided, ["cz", "ecr"])
+    model.add_all_qubit_quantum_error(amplitude_damping_error(0.004), ["sx", "delay"])
+    model.add_all_qubit_quantum_error(pauli_error([("X", 0.002), ("I", 0.998)]), "rz")
+    model.add_all_qubit_readout_error(ReadoutError([[0.99, 0.01], [0.06, 0.94]]))
+    t1s = np.linspace(2e-5, 6e-5, 156).tolist()
+    model._custom_noise_passes.append(RelaxationNoisePass(t1s, t1s, 1e-9, op_types=Delay))
+    return model
+
+
+@pytest.mark.parametrize("device", ["kingston", "brisbane"])
+@pytest.mark.parametrize("noise", presets("noise_models"))
+def test_each_preset_equals_aer(device, noise):
+    backend, batch = Noisy(device, noise, strength=2.0, shots=None), AeRot().encode(X)
+    assert_matches_aer(backend, batch, backend.noise_model(batch))
+
+
+@pytest.mark.parametrize(("device", "folds"), [("fez", 1), ("sherbrooke", 1), ("fez", 3)])
+def test_five_qubits_equal_aer(device, folds):
+    backend, batch = Noisy(device, shots=None), AeRot().encode(smooth_windows(3, 32))
+    assert_matches_aer(backend, batch, backend.noise_model(batch), folds)
+
+
+@pytest.mark.parametrize("device", ["kingston", "brisbane"])
+def test_a_users_own_model_equals_aer(device):
+    model = lopsided_model()
+    assert_matches_aer(Noisy(device, model, shots=None), AeRot().encode(X), model)
+
+
+@pytest.mark.parametrize("gate", ["cz", "ecr", "cx"])
+def test_calibrated_noise_is_aers_device_model(gate):
+    basis, line = [gate, "id", "rz", "sx", "x"], [[0, 1], [2, 1], [2, 3]]
+    device = GenericBackendV2(4, basis, coupling_map=line, seed=1)
+    assert_matches_aer(
+        Noisy(device, shots=None), AeRot().encode(X), NoiseModel.from_backend(device)
+    )
+
+
+def test_measurements_of_a_routed_circuit_equal_aer():
+    backend = Noisy("brisbane", "all", strength=3.0, shots=None)
+    request = Measurements(CircuitMap(zz_feature_map(4, reps=1)).encode(X[:1, :4]))
+    (pub,) = build_pubs(request, backend.resolved_device())
+    expected = aer_distribution(pub.bound(), backend.noise_model(request.batch, pairs=False))
+    np.testing.assert_allclose(backend.measurements(request).value[0], expected, atol=1e-7)
+
+
+def with_error_before_measurement():
+    model = lopsided_model()
+    model.add_all_qubit_quantum_error(amplitude_damping_error(0.2), "measure")
+    return model
+
+
+@pytest.mark.parametrize(
+    ("noise", "strength"),
+    [("all", 4.0), (with_error_before_measurement(), 1.0), (with_error_before_measurement(), 1.5)],
+)
+def test_aer_samples_the_same_distribution(noise, strength):
+    request = Overlaps(AeRot().encode(X), outcomes=(0, 1, 2, 4))
+    expected = Noisy("fez", noise, strength, shots=None).overlaps(request).value
+    for kind in (AerShots, Noisy):
+        sampled = kind("fez", noise, strength, shots=20_000).overlaps(request)
+        assert np.all(np.abs(sampled.value - expected) < 4.5 * sampled.stderr)
+
+
+def test_counting_more_outcomes_leaves_the_zeros_as_they_were():
+    batch = AeRot().encode(X)
+    alone, among = (Noisy().overlaps(Overlaps(batch, outcomes=o)).value for o in [(0,), (0, 1, 2)])
+    np.testing.assert_array_equal(alone[0], among[0])
+
+
+def test_noise_that_cannot_be_split_runs_through_aer():
+    model = NoiseModel()
+    model._custom_noise_passes.append(LocalNoisePass(lambda op, qubits: RXGate(0.2), SXGate))
+    kernel = FidelityKernel(AeRot(), Noisy("fez", model, shots=20_000))
+    expected = aer_distribution(kernel.circuit(X[0], X[0]), model)[0]
+    assert expected < 0.9
+    assert kernel.estimate(X[:1]).value[0, 0] == pytest.approx(expected, abs=0.015)
+    with pytest.raises(InputError, match="number of shots"):
+        kernel.set_params(backend__shots=None).estimate(X)
+
+
+def test_strength_repeats_a_users_errors():
+    def diagonal(weight, strength):
+        model = NoiseModel()
+        model.add_all_qubit_quantum_error(depolarizing_error(weight, 2), "cz")
+        return FidelityKernel(AeRot(), Noisy("fez", model, strength, None)).estimate(X).value
+
+    np.testing.assert_allclose(diagonal(0.1, 2), diagonal(0.19, 1))
+    np.testing.assert_allclose(diagonal(0.1, 0.5), diagonal(0.05, 1))
+
+
+def test_strength_can_scale_one_source():
+    def gram(*arguments, **settings):
+        return FidelityKernel(AeRot(), Noisy("fez", *arguments, **settings)).estimate(X).value
+
+    without_readout = gram("calibrated", 0.0, shots=None, source="readout")
+    np.testing.assert_allclose(without_readout, gram("depolarising+relaxation", shots=None))
+    with pytest.raises(InputError, match="'crosstalk'.*depolarising, relaxation, readout"):
+        gram(source="crosstalk")
+
+
+def test_blocks_give_the_same_matrix(monkeypatch):
+    batch = AeRot().encode(smooth_windows(7, 8))
+    requests = [Overlaps(batch), Overlaps(batch[:4], batch), Overlaps(batch, diagonal=True)]
+    whole = [Noisy(shots=None).overlaps(request).value for request in requests]
+    monkeypatch.setattr(noisy, "_BLOCK_BYTES", 3 * 8 * 64)
+    for request, expected in zip(requests, whole, strict=True):
+        np.testing.assert_allclose(Noisy(shots=None).overlaps(request).value, expected)
