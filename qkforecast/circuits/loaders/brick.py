@@ -1,6 +1,6 @@
 """The brick loader: a fixed pattern of CZ on neighbours, with rotations fitted to each window."""
 
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,38 +8,52 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 
 from qkforecast.arrays import Floats, Ints
-from qkforecast.circuits.loaders.solver import solve
+from qkforecast.circuits.loaders.patterns import Pattern
+from qkforecast.circuits.loaders.solver import run_steps, solve
 from qkforecast.circuits.template import CZ, RX, RY, Template
 
+# Real rotations cannot reach every real state with so few gates, so some starts are complex.
+# Those take four to eight times as long, and large bricks do without them.
+_COMPLEX_EVERY = 6
+_MAX_COMPLEX_QUBITS = 7
 
-class _Halves(NamedTuple):
-    """A brick as the solver sees it, and where the solver's angles go in the template."""
 
-    first: Ints
-    second: Ints
-    size: int
+class Fit(NamedTuple):
+    """A brick's template values for one window, and the infidelity that they were checked at."""
+
+    pattern: Pattern
+    values: Floats
+    infidelity: float
+
+
+class _Steps(NamedTuple):
+    """Gates as the solver takes them. Template value `columns[k]` is `factors[k]` × angle k."""
+
+    table: Ints
     columns: Ints
-    factors: Floats
+    factors: Ints
 
 
 class Brick:
-    """RX and RY on every qubit, then for each edge e a CZ on (e, e + 1) and RX and RY on both.
+    """RY and RX on every qubit, then for each edge a CZ, and RX and RY on both its qubits.
 
-    RZ commutes with CZ, so these two rotations are as general as any one-qubit gate.
+    RZ commutes with CZ, so two rotations are as general as any one-qubit gate. A real fit leaves
+    every RX at zero and shares the template with the complex ones.
     """
 
-    def __init__(self, qubits: int, edges: tuple[int, ...]) -> None:
+    def __init__(self, qubits: int, pattern: Pattern) -> None:
         self.qubits = qubits
-        self.edges = edges
+        self.pattern = pattern
         self._gates = [(kind, qubit) for qubit in range(qubits) for kind in (RY, RX)]
-        for edge in edges:
+        for edge in pattern:
             self._gates += [(CZ, edge), (RX, edge), (RY, edge), (RX, edge + 1), (RY, edge + 1)]
-        self.num_parameters = len(self._gates) - len(edges)
+        self._parameters = len(self._gates) - len(pattern)
+        self._halves = cache(self._cut)
 
     @cached_property
     def template(self) -> Template:
         circuit = QuantumCircuit(self.qubits)
-        angles = iter(ParameterVector("load", self.num_parameters))
+        angles = iter(ParameterVector("load", self._parameters))
         for kind, qubit in self._gates:
             if kind == CZ:
                 circuit.cz(qubit, qubit + 1)
@@ -47,62 +61,83 @@ class Brick:
                 (circuit.rx if kind == RX else circuit.ry)(next(angles), qubit)
         return Template(circuit)
 
-    def fit(self, window: Floats, tolerance: float, attempts: int) -> tuple[Floats, float]:
-        """The template's values for `window`, and their infidelity.
-
-        Restarts end once one meets `tolerance`. They begin from fixed angles, so the result
-        depends on the arguments alone.
-        """
+    def fit(self, window: Floats, tolerance: float, starts: range) -> Fit:
+        """The first fit from these numbered starts that meets `tolerance`, or else the best."""
         fits = []
-        for attempt in range(attempts):
-            fits.append(
-                self.attempt(
-                    window, attempt % 4 != 3, attempt, tolerance, min(1e-12, tolerance / 100)
-                )
-            )
-            if fits[-1][1] <= tolerance:
+        for start in starts:
+            values = self._descend(window, tolerance, start)
+            fits.append(Fit(self.pattern, values, self._infidelity(window, values)))
+            if fits[-1].infidelity <= tolerance:
                 break
-        return min(fits, key=lambda fit: fit[1])
+        return min(fits, key=lambda fit: fit.infidelity)
 
-    def attempt(
-        self, window: Floats, real: bool, seed: int, tolerance: float, goal: float
-    ) -> tuple[Floats, float]:
-        halves = self._real if real else self._complex
-        target = np.zeros(halves.size)
+    def _descend(self, window: Floats, tolerance: float, start: int) -> Floats:
+        real = (start + 1) % _COMPLEX_EVERY > 0 or self.qubits > _MAX_COMPLEX_QUBITS
+        first, second = self._halves(real)
+        target = np.zeros(len(window) * (1 if real else 2))
         target[: len(window)] = window
-        angles = np.random.default_rng(seed).uniform(-np.pi, np.pi, len(halves.columns))
-        error = solve(halves.first, halves.second, target, angles, tolerance, goal)
-        values = np.zeros(self.num_parameters + 1)
-        values[halves.columns] = halves.factors * angles
-        return values[:-1], error * (1 - error / 4)
+        split = len(first.columns)
+        angles = _starting_angles(split + len(second.columns), start).copy()
+        solve(first.table, second.table, target, angles, tolerance)
+        values = np.zeros(self._parameters + 1)
+        values[first.columns] = first.factors * angles[:split]
+        values[second.columns] = second.factors * angles[split:]
+        return values[:-1]
+
+    def _infidelity(self, window: Floats, values: Floats) -> float:
+        """Run the whole circuit at the values that will be handed out, trusting no solver."""
+        steps = self._whole
+        state = np.zeros(2 * len(window))
+        state[0] = 1.0
+        run_steps(steps.table, values / steps.factors, state, np.empty((0, 0)), 1.0)
+        parts = state.reshape(2, -1)
+        # What lies outside the window keeps its digits where 1 - |overlap|² would lose them.
+        outside = (parts - (parts @ window)[:, np.newaxis] * window).ravel()
+        return float(outside @ outside)
 
     @cached_property
-    def _real(self) -> _Halves:
-        return self._halves(real=True)
+    def _whole(self) -> _Steps:
+        return _steps(self._rows(real=False))
 
-    @cached_property
-    def _complex(self) -> _Halves:
-        return self._halves(real=False)
+    def _cut(self, real: bool) -> tuple[_Steps, _Steps]:
+        """The first half of the circuit, and the inverse of the second."""
+        rows = self._rows(real)
+        if not real:
+            # The global phase is fitted too, into a column that is then dropped.
+            rows = np.vstack([[1 << self.qubits, 1 << self.qubits, self._parameters, 0], rows])
+        middle = len(rows) // 2
+        return _steps(rows[:middle]), _steps(rows[middle:][::-1] * [1, 1, 1, -1])
 
-    def _halves(self, real: bool) -> _Halves:
-        """A complex state is stored as its real parts, then its imaginary parts."""
+    def _rows(self, real: bool) -> Ints:
+        """(pivot, flip, column, factor) of each gate. A complex state's top bit marks its i."""
         imaginary = 1 << self.qubits
-        # The global phase is an angle too. Its column is one past the template's last.
-        rows = [] if real else [(imaginary, imaginary, self.num_parameters, 0)]
-        columns = iter(range(self.num_parameters))
+        columns = iter(range(self._parameters))
+        rows = []
         for kind, qubit in self._gates:
             bit = 1 << qubit
             if kind == CZ:
-                rows.append((3 * bit, 0, 0, 0))
+                rows.append((bit | bit << 1, 0, 0, 0))
                 continue
             column = next(columns)
             if kind == RY:
                 rows.append((bit, bit, column, 2))
             elif not real:
                 rows.append((imaginary, imaginary | bit, column, -2))
-        table = np.array(rows, dtype=np.int64)
-        first, second = table[: len(table) // 2], table[len(table) // 2 :][::-1] * [1, 1, 1, -1]
-        turns = np.concatenate([first, second])
-        turns = turns[turns[:, 1] > 0]
-        size = imaginary if real else 2 * imaginary
-        return _Halves(first[:, :2].copy(), second[:, :2].copy(), size, turns[:, 2], turns[:, 3])
+        return np.array(rows, dtype=np.int64)
+
+
+@lru_cache(maxsize=256)
+def brick(qubits: int, pattern: Pattern) -> Brick:
+    """The shared `Brick`, so that its template is built once."""
+    return Brick(qubits, pattern)
+
+
+def _steps(rows: Ints) -> _Steps:
+    turns = rows[rows[:, 1] > 0]
+    return _Steps(rows[:, :2].copy(), turns[:, 2].copy(), turns[:, 3].copy())
+
+
+@lru_cache(maxsize=1024)
+def _starting_angles(count: int, start: int) -> Floats:
+    """The same for every window, so that a fit depends on its window alone."""
+    return np.random.default_rng(start).uniform(-np.pi, np.pi, count)

@@ -1,7 +1,5 @@
-"""Giving each window a loader: the default brick, the shallowest that will do, or the tree."""
+"""Loaders for a batch of windows. Each window is fitted alone, and once."""
 
-from bisect import bisect_left
-from functools import cache, lru_cache
 from threading import Lock
 from typing import NamedTuple
 
@@ -9,13 +7,14 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from qkforecast.arrays import Floats, Ints, Progress
-from qkforecast.circuits.loaders.brick import Brick
-from qkforecast.circuits.loaders.patterns import MAX_FITTED_QUBITS, brick_gates, edges
+from qkforecast.circuits.loaders import patterns
+from qkforecast.circuits.loaders.brick import Fit, brick
+from qkforecast.circuits.loaders.search import fit_window
 from qkforecast.circuits.loaders.tree import load_exactly, tree_template
 from qkforecast.circuits.template import CircuitBatch, Loading, Template
 
-DEFAULT_TOLERANCE = 1e-4
 _CACHE_BYTES = 2**26
+_ENTRY_OVERHEAD_BYTES = 2**10
 
 
 class Loaded(NamedTuple):
@@ -26,75 +25,52 @@ class Loaded(NamedTuple):
     infidelity: Floats
 
 
-class _Fit(NamedTuple):
-    gates: int
-    values: Floats
-    infidelity: float
+class _Entry(NamedTuple):
+    fit: Fit | None
+    size: int
 
 
 def load(amplitudes: Floats, loading: Loading, progress: Progress | None = None) -> list[Loaded]:
-    """Loaders for (windows, 2**qubits) real unit vectors, grouped by template, shallowest first."""
+    """Loaders for (windows, 2**qubits) real unit vectors, grouped by template, shallowest first.
+
+    Each circuit prepares its window up to a global phase. There is one group, unless a tolerance
+    is set or a window needs more gates than the default.
+    """
     qubits = amplitudes.shape[1].bit_length() - 1
-    fits: dict[int, dict[int, _Fit]] = {}
+    fits: dict[patterns.Pattern, dict[int, Fit]] = {}
     exact = []
     for row, window in enumerate(np.asarray(amplitudes, dtype=np.float64)):
-        if fit := _fit(window.tobytes(), loading):
-            fits.setdefault(fit.gates, {})[row] = fit
+        if fit := _remembered(window.tobytes(), loading).fit:
+            fits.setdefault(fit.pattern, {})[row] = fit
         else:
             exact.append(row)
         if progress:
             progress(row + 1, len(amplitudes))
     groups = []
-    for gates, members in sorted(fits.items()):
-        _, values, infidelity = map(np.array, zip(*members.values(), strict=True))
-        circuits = CircuitBatch(_brick(qubits, gates).template, values)
-        groups.append(Loaded(np.array(list(members)), circuits, infidelity))
+    for pattern in sorted(fits, key=lambda pattern: (len(pattern), pattern)):
+        _, values, infidelity = zip(*fits[pattern].values(), strict=True)
+        circuits = CircuitBatch(brick(qubits, pattern).template, np.array(values))
+        groups.append(Loaded(np.array(list(fits[pattern])), circuits, np.array(infidelity)))
     if exact:
-        groups.append(
-            Loaded(np.array(exact), load_exactly(amplitudes[exact]), np.zeros(len(exact)))
-        )
+        circuits = load_exactly(amplitudes[exact])
+        groups.append(Loaded(np.array(exact), circuits, np.zeros(len(exact))))
     return groups
 
 
 def nominal_template(qubits: int, loading: Loading) -> Template:
-    """The loader to plan for before any window is known."""
-    if loading.gates is not None:
-        return _brick(qubits, loading.gates).template
-    if qubits > MAX_FITTED_QUBITS:
+    """The loader to plan for before any window is known. A tolerance plans for the default."""
+    if loading.gates is None and qubits > patterns.MAX_FITTED_QUBITS:
         return tree_template(qubits)
-    return _brick(qubits, brick_gates(qubits)).template
+    gates = patterns.default_gates(qubits) if loading.gates is None else loading.gates
+    return brick(qubits, patterns.pattern(qubits, gates)).template
 
 
 def clear_cache() -> None:
     """Forget every window's fit."""
-    _fit.cache_clear()
+    _remembered.cache_clear()
 
 
-@lru_cache(maxsize=256)
-def _brick(qubits: int, gates: int) -> Brick:
-    return Brick(qubits, edges(qubits, gates))
-
-
-def _entry_bytes(fit: _Fit | None) -> int:
-    return 2**15 if fit is None else 2**10 + 2 * fit.values.nbytes
-
-
-@cached(LRUCache(_CACHE_BYTES, _entry_bytes), lock=Lock())
-def _fit(samples: bytes, loading: Loading) -> _Fit | None:
-    """One window's brick, or None if it needs the tree."""
-    window = np.frombuffer(samples)
-    qubits = len(window).bit_length() - 1
-    tolerance = loading.tolerance or DEFAULT_TOLERANCE
-
-    @cache
-    def fit(gates: int) -> _Fit:
-        return _Fit(gates, *_brick(qubits, gates).fit(window, tolerance, 12))
-
-    if loading.gates is not None:
-        return fit(loading.gates)
-    if qubits > MAX_FITTED_QUBITS:
-        return None
-    gates = brick_gates(qubits)
-    if loading.tolerance is not None:
-        gates = bisect_left(range(gates), True, key=lambda k: fit(k).infidelity <= tolerance)
-    return fit(gates) if fit(gates).infidelity <= tolerance else None
+@cached(LRUCache(_CACHE_BYTES, getsizeof=lambda entry: entry.size), lock=Lock())
+def _remembered(samples: bytes, loading: Loading) -> _Entry:
+    fit = fit_window(np.frombuffer(samples), loading)
+    return _Entry(fit, _ENTRY_OVERHEAD_BYTES + len(samples) + (fit.values.nbytes if fit else 0))

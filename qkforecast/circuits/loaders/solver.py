@@ -24,13 +24,13 @@ _compiled = njit(cache=True, fastmath={"contract", "reassoc"}, error_model="nump
 
 
 @_compiled
-def solve(
-    first: Ints, second: Ints, target: Floats, angles: Floats, tolerance: float, goal: float
-) -> float:
-    """Improve `angles` in place and return the squared distance that is left between the halves.
+def solve(first: Ints, second: Ints, target: Floats, angles: Floats, tolerance: float) -> None:
+    """Improve `angles` in place, lowering the squared distance between the halves' states.
 
-    The search ends at `goal`, when it stalls, or when it slows down well below `tolerance`.
+    The last digits take an iteration or two, so the search goes on well below `tolerance` for
+    as long as it is fast.
     """
+    goal = min(1e-12, tolerance / 100)
     size, count = len(target), len(angles)
     jacobian = np.empty((count, size))
     gap, trial_gap = np.empty(size), np.empty(size)
@@ -56,14 +56,13 @@ def solve(
             trial_error = _meet(first, second, target, trial, trial_gap, jacobian[:0])
             if trial_error < error:
                 break
-            damping *= 4
+            damping *= 2
             if damping * error > 1e3:
-                return error
-        damping /= 2
+                return
+        damping /= 1.5
         error = trial_error
         for k in range(count):
             angles[k] = trial[k]
-    return error
 
 
 @_compiled
@@ -74,8 +73,8 @@ def _meet(
     state = np.empty(len(gap))
     for i in range(len(gap)):
         gap[i], state[i] = i == 0, target[i]
-    split = _run(first, angles, gap, jacobian, 1.0)
-    _run(second, angles[split:], state, jacobian[split:], -1.0)
+    split = run_steps(first, angles, gap, jacobian, 1.0)
+    run_steps(second, angles[split:], state, jacobian[split:], -1.0)
     error = 0.0
     for i in range(len(gap)):
         gap[i] -= state[i]
@@ -84,8 +83,11 @@ def _meet(
 
 
 @_compiled
-def _run(steps: Ints, angles: Floats, state: Floats, jacobian: Floats, sign: float) -> int:
-    """Run a half on `state`, with `sign` times its derivatives. Return the angles it took."""
+def run_steps(steps: Ints, angles: Floats, state: Floats, jacobian: Floats, sign: float) -> int:
+    """Run `steps` on `state` in place, and return the number of angles that they took.
+
+    Unless `jacobian` is empty, its rows get `sign` times the state's derivative by each angle.
+    """
     size = len(state)
     cos, sin = np.empty(len(steps)), np.empty(len(steps))
     block = np.empty(size * _LANES if len(jacobian) else 0)
@@ -97,11 +99,11 @@ def _run(steps: Ints, angles: Floats, state: Floats, jacobian: Floats, sign: flo
     done = lane = 0
     for s in range(len(steps)):
         pivot, flip = steps[s, 0], steps[s, 1]
-        _apply(state, size, 1, pivot, flip, cos[s], sin[s])
+        _apply(state, size, pivot, flip, cos[s], sin[s])
         if not len(jacobian):
             continue
         if lane:
-            _apply(block, size, _LANES, pivot, flip, cos[s], sin[s])
+            _apply(block, size, pivot, flip, cos[s], sin[s])
         elif not done:
             for i in range(len(block)):
                 block[i] = 0.0
@@ -114,9 +116,7 @@ def _run(steps: Ints, angles: Floats, state: Floats, jacobian: Floats, sign: flo
         lane += 1
         if lane == _LANES or done + lane == used:
             for later in range(s + 1, len(steps)):
-                _apply(
-                    block, size, _LANES, steps[later, 0], steps[later, 1], cos[later], sin[later]
-                )
+                _apply(block, size, steps[later, 0], steps[later, 1], cos[later], sin[later])
             for k in range(lane):
                 for i in range(size):
                     jacobian[uint64(done + k), uint64(i)] = sign * block[uint64(i * _LANES + k)]
@@ -125,11 +125,10 @@ def _run(steps: Ints, angles: Floats, state: Floats, jacobian: Floats, sign: flo
     return used
 
 
-@njit("void(f8[::1], i8, i8, i8, i8, f8, f8)", cache=True, fastmath={"contract"})
-def _apply(
-    states: Floats, size: int, lanes: int, pivot: int, flip: int, cos: float, sin: float
-) -> None:
+@_compiled
+def _apply(states: Floats, size: int, pivot: int, flip: int, cos: float, sin: float) -> None:
     """One step on flattened (size, lanes) states. Unsigned indices let the loops vectorise."""
+    lanes = len(states) // size
     run = (pivot | flip) & -(pivot | flip)
     length = uint64(run * lanes)
     for low in range(0, size, run):
