@@ -1,0 +1,54 @@
+"""What a paper states, beside what this code measures."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from math import isclose
+from typing import Any, Self
+
+HEADER = ("Claim", "Paper", "Measured", "Holds")
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One figure or statement of a paper.
+
+    Attributes:
+        holds: Whether the measurement bears the paper out.
+        note: What a reader needs to know to compare the two.
+    """
+
+    name: str
+    paper: float | str
+    measured: float | str
+    holds: bool
+    note: str = ""
+
+    @classmethod
+    def near(
+        cls,
+        name: str,
+        paper: float,
+        measured: float,
+        *,
+        relative: float = 0.0,
+        absolute: float = 0.0,
+        note: str = "",
+    ) -> Self:
+        """A claim that holds if the figures agree within either tolerance."""
+        holds = isclose(paper, measured, rel_tol=relative, abs_tol=absolute)
+        return cls(name, paper, float(measured), holds, note)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def cells(self) -> tuple[str, ...]:
+        """A table row under `HEADER`."""
+        return self.name, _shown(self.paper), _shown(self.measured), "yes" if self.holds else "no"
+
+
+def notes(claims: Iterable[Claim]) -> list[str]:
+    return [f"{claim.name}: {claim.note}" for claim in claims if claim.note]
+
+
+def _shown(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:.5g}"
