@@ -204,6 +204,10 @@ class RunStore:
         """Why the task's last attempt failed, if it did."""
         return self._cell("error", task_hash)
 
+    def failures(self) -> list[tuple[str, str, str]]:
+        """The hash, label and error of every task whose last attempt failed."""
+        return self.query("SELECT hash, label, error FROM tasks WHERE error IS NOT NULL")
+
     def _cell(self, column: str, task_hash: str) -> Any:
         rows = self.query(f"SELECT {column} FROM tasks WHERE hash = ?", (task_hash,))
         return rows[0][0] if rows else None

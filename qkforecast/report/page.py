@@ -1,15 +1,15 @@
 """Sections of text, tables and figures become one HTML page that needs no other file."""
 
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
-
-from qkforecast.report.style import render
 from qkforecast.store import write_atomically
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 PAGE_NAME = "report.html"
 FIGURES_FOLDER = "figures"
@@ -37,7 +37,7 @@ class Plot:
     """A figure, which is also written to figures/NAME.png. The name is never the user's text."""
 
     name: str
-    figure: Figure
+    figure: "Figure"
     caption: str = ""
 
 
@@ -53,16 +53,43 @@ class Section:
 
 
 def write_page(
-    folder: str | Path, title: str, sections: Iterable[Section], *, formats: Sequence[str] = ()
+    folder: str | Path,
+    title: str,
+    sections: Iterable[Section],
+    *,
+    formats: Sequence[str] = (),
+    name: str = PAGE_NAME,
 ) -> Path:
-    """Write report.html, and each figure as a PNG file and in the further `formats`."""
+    """Write the page, and each figure as a PNG file and in the further `formats`."""
     folder = Path(folder)
 
-    def embed(plot: Plot) -> str:
-        images = {suffix: render(plot.figure, suffix) for suffix in {"png", *formats}}
+    def draw(plot: Plot) -> bytes:
+        images = {suffix: _render(plot, suffix) for suffix in {"png", *formats}}
         for suffix, image in images.items():
             write_atomically(folder / FIGURES_FOLDER / f"{plot.name}.{suffix}", image)
-        return "data:image/png;base64," + b64encode(images["png"]).decode()
+        return images["png"]
+
+    html = _html("page.html", sections, draw, title=title, anchors=True)
+    write_atomically(folder / name, html.encode(errors="replace"))
+    return folder / name
+
+
+def fragment(sections: Iterable[Section]) -> str:
+    """The sections as one element whose styles reach nothing else, for a notebook."""
+    return _html("sections.html", sections, _render, anchors=False)
+
+
+# Jinja and Matplotlib are imported on use, so that a terminal can show a Table without them.
+def _render(plot: Plot, suffix: str = "png") -> bytes:
+    from qkforecast.report.style import render
+
+    return render(plot.figure, suffix)
+
+
+def _html(
+    template: str, sections: Iterable[Section], draw: Callable[[Plot], bytes], **values: object
+) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(
         loader=PackageLoader("qkforecast.report"),
@@ -71,8 +98,9 @@ def write_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    html = environment.get_template("page.html").render(
-        title=title, sections=list(sections), embed=embed, kind=lambda block: type(block).__name__
+    return environment.get_template(template).render(
+        sections=list(sections),
+        embed=lambda plot: "data:image/png;base64," + b64encode(draw(plot)).decode(),
+        kind=lambda block: type(block).__name__,
+        **values,
     )
-    write_atomically(folder / PAGE_NAME, html.encode(errors="replace"))
-    return folder / PAGE_NAME

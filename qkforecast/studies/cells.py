@@ -1,0 +1,57 @@
+"""A study's layout: which tasks stand behind each model, back end and point of the grid."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from qkforecast.studies.tasks import Task
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Cell:
+    """
+    Attributes:
+        kind: The kind of task, which decides how its results are read.
+        backend: As the user typed it. None for a classical model.
+        tasks: The hash of each seed's task. Seeds that change nothing share one.
+        exact: The same model's tasks on the exact back end, where the study runs them.
+        responds_to: Those of "strength" and "shots" that the point sets and the back end has.
+    """
+
+    kind: str
+    model: str
+    backend: str | None
+    point: dict[str, Any]
+    tasks: list[str]
+    exact: list[str] | None = None
+    responds_to: list[str] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return self.model if self.backend is None else f"{self.model} on {self.backend}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__slots__}
+
+
+@dataclass
+class Plan:
+    """All that is known before any work: the tasks by hash, their cells, and notes for the user."""
+
+    tasks: dict[str, Task] = field(default_factory=dict)
+    cells: list[Cell] = field(default_factory=list)
+    notes: dict[str, None] = field(default_factory=dict)
+
+    def add(self, tasks: list[Task]) -> list[str]:
+        return [self.tasks.setdefault(task.hash, task).hash for task in tasks]
+
+    def note(self, *notes: str) -> None:
+        self.notes |= dict.fromkeys(notes)
+
+
+def describe_point(point: dict[str, Any]) -> str:
+    return ", ".join(f"{key} {show(value)}" for key, value in point.items())
+
+
+def show(value: Any) -> str:
+    """A setting, without a float's needless digits."""
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

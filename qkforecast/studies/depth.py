@@ -1,0 +1,95 @@
+"""The model "qpinn" in a sweep: the depth at which noise costs more than capacity gains."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import sqrt
+from typing import Any
+
+import numpy as np
+
+from qkforecast.store import RunStore
+from qkforecast.studies.cells import Cell, describe_point
+from qkforecast.studies.entries import over_seeds
+from qkforecast.studies.scores import Interval, Score
+
+KIND = "qpinn"
+_MOST_SENTENCES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Depth:
+    """One cell's mean squared error against the true solution, over its seeds."""
+
+    cell: Cell
+    mse: Interval
+    seeds: int
+    figures: dict[str, float]
+
+    def row(self) -> dict[str, Any]:
+        cell, low = self.cell, self.mse.low
+        return {
+            **{"model": cell.model, "backend": cell.backend, **cell.point},
+            **{"horizon": None, "r2": None, "rmse": sqrt(self.mse.mean), "mse": self.mse.mean},
+            **{"mse_low": None if low is None else max(low, 0.0), "mse_high": self.mse.high},
+            **{**self.figures, "seeds": self.seeds},
+        }
+
+
+def read_depths(cells: Iterable[Cell], store: RunStore) -> list[Depth]:
+    depths = []
+    for cell in cells:
+        done = [values for task in cell.tasks if (values := store.values(task))]
+        if mse := Score(np.array([values["mse"] for values in done])).interval():
+            depths.append(Depth(cell, mse, len(done), over_seeds(done, omit="mse")))
+    return depths
+
+
+def curves(depths: Iterable[Depth]) -> list[tuple[dict[str, Any], list[Depth]]]:
+    """Each setting of everything but `layers`, with its results from shallow to deep."""
+    found = defaultdict(list)
+    for one in depths:
+        rest = {"backend": one.cell.backend, **one.cell.point}
+        if rest.pop("layers", None):
+            found[tuple(rest.items())].append(one)
+    return [
+        (dict(rest), sorted(curve, key=lambda one: one.cell.point["layers"]))
+        for rest, curve in found.items()
+        if len(curve) > 1
+    ]
+
+
+def best(depths: Iterable[Depth]) -> list[dict[str, Any]]:
+    """For each curve, the depth with the least error, beside the best depth without noise."""
+    rows = []
+    for rest, curve in curves(depths):
+        noisy = min(curve, key=lambda one: one.mse.mean)
+        exact = min(curve, key=lambda one: one.figures["exact_mse"])
+        rows.append(
+            {
+                **rest,
+                "layers": noisy.cell.point["layers"],
+                "mse": noisy.mse.mean,
+                "exact_layers": exact.cell.point["layers"],
+                "exact_mse": exact.figures["exact_mse"],
+            }
+        )
+    return rows
+
+
+def findings(depths: Sequence[Depth]) -> list[str]:
+    rows = best(depths)
+    lines = []
+    for row in rows[:_MOST_SENTENCES]:
+        rest = {k: v for k, v in row.items() if not k.endswith(("layers", "mse", "backend"))}
+        where = f"On {row['backend']}" + (f" ({describe_point(rest)})" if rest else "")
+        line = f"{where}, qpinn errs least with {row['layers']} layer(s): MSE {row['mse']:.3g}."
+        if row["exact_layers"] > row["layers"]:
+            line += (
+                f" Deeper, noise costs more than capacity gains: without it {row['exact_layers']} "
+                f"layers reach {row['exact_mse']:.3g}."
+            )
+        lines.append(line)
+    if len(rows) > _MOST_SENTENCES:
+        lines.append(f"The report has the best depth in all {len(rows):,} settings.")
+    return lines

@@ -1,0 +1,131 @@
+"""Stored forecast results as scores with intervals, each paired with the baselines beside it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qkforecast.store import RunStore
+from qkforecast.studies.cells import Cell
+from qkforecast.studies.scores import Interval, Score
+
+KIND = "forecast"
+VERDICTS = {1: "ahead", 0: "undecided", -1: "behind"}
+_WORST_CASE = ("circuit_qubits", "two_qubit_gates", "depth", "duration_us")
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Entry:
+    """One cell at one horizon.
+
+    Attributes:
+        seeds: How many seeds have a result.
+        figures: The other measures, as means over seeds; the circuit's cost is the largest.
+        leads: A quantum model's R² less each classical model's, paired.
+        best: The classical model with the highest R² at this point and horizon.
+        exact_r2: The same model on the exact back end, and `change` the paired step from it.
+    """
+
+    cell: Cell
+    horizon: int
+    r2: Interval
+    seeds: int
+    figures: dict[str, float]
+    leads: dict[str, Interval]
+    best: str | None = None
+    exact_r2: float | None = None
+    change: Interval | None = None
+
+    def row(self) -> dict[str, Any]:
+        cell, lead = self.cell, self.leads.get(self.best or "")
+        row = {"model": cell.model, "backend": cell.backend, **cell.point, "horizon": self.horizon}
+        row |= {"r2": self.r2.mean, "r2_low": self.r2.low}
+        row["r2_high"] = None if self.r2.high is None else min(self.r2.high, 1.0)
+        row |= {**self.figures, "seeds": self.seeds}
+        if self.exact_r2 is not None:
+            row["exact_r2"] = self.exact_r2
+        if lead is not None:
+            row |= {"best_classical": self.best, "verdict": VERDICTS[lead.sign]}
+            row |= {"lead": lead.mean, "lead_low": lead.low, "lead_high": lead.high}
+        return row
+
+
+class _Scored(NamedTuple):
+    score: Score
+    r2: Interval
+    figures: dict[str, float]
+
+
+def read_entries(
+    cells: Iterable[Cell], store: RunStore, horizons: list[int], *, seeded: bool
+) -> Iterator[Entry]:
+    """The entries of the cells that have any result. A point's cells must be neighbours."""
+
+    # Every point of a grid meets the same few baselines again.
+    @lru_cache(maxsize=64)
+    def read(tasks: tuple[str, ...]) -> list[_Scored]:
+        return _read(tasks, store, one_span=not seeded or len(tasks) == 1)
+
+    for _, neighbours in groupby(cells, key=lambda cell: cell.point):
+        scored = {cell: found for cell in neighbours if (found := read(tuple(cell.tasks)))}
+        baselines = {cell.model: found for cell, found in scored.items() if is_baseline(cell)}
+        for cell, found in scored.items():
+            exact = read(tuple(cell.exact)) if cell.exact else []
+            for index, (horizon, own) in enumerate(zip(horizons, found, strict=True)):
+                rivals = {name: other[index] for name, other in baselines.items() if cell.backend}
+                leads = {
+                    name: lead
+                    for name, rival in rivals.items()
+                    if (lead := (own.score - rival.score).interval())
+                }
+                yield Entry(
+                    cell,
+                    horizon,
+                    own.r2,
+                    own.score.seeds,
+                    own.figures,
+                    leads,
+                    best=max(leads, key=lambda name: rivals[name].r2.mean, default=None),
+                    exact_r2=exact[index].r2.mean if exact else None,
+                    change=(own.score - exact[index].score).interval() if exact else None,
+                )
+
+
+def is_baseline(cell: Cell) -> bool:
+    # "auto" may choose a quantum model, so it stands on neither side.
+    return cell.backend is None and cell.model != "auto"
+
+
+def _read(tasks: tuple[str, ...], store: RunStore, *, one_span: bool) -> list[_Scored]:
+    """Each horizon's score, or nothing if no task has a result."""
+    done = {task: values for task in dict.fromkeys(tasks) if (values := store.values(task))}
+    if not done:
+        return []
+    if one_span:
+        errors = np.zeros(())
+        for task in done:
+            arrays = store.arrays(task)
+            errors = errors + arrays["errors"] / len(done)
+    scored = []
+    for index, block in enumerate(next(iter(done.values()))["blocks"]):
+        figures = {task: values["figures"][index] for task, values in done.items()}
+        per_seed = np.array([figures[task]["r2"] if task in done else np.nan for task in tasks])
+        if one_span:
+            score = Score.of_r2(per_seed, errors[:, index], arrays["spreads"][:, index], block)
+        else:
+            score = Score(per_seed)
+        if interval := score.interval():
+            scored.append(_Scored(score, interval, over_seeds(list(figures.values()), omit="r2")))
+    return scored
+
+
+def over_seeds(figures: list[dict[str, float]], omit: str) -> dict[str, float]:
+    """Each figure's mean, or for a circuit's cost its largest value."""
+    columns = {name: [one[name] for one in figures] for name in figures[0] if name != omit}
+    return {
+        name: max(values) if name in _WORST_CASE else sum(values) / len(values)
+        for name, values in columns.items()
+    }
