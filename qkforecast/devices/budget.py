@@ -1,13 +1,13 @@
 """What a compiled circuit is expected to lose on a device, from the calibration alone."""
 
+from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from qkforecast.arrays import Floats
-from qkforecast.devices.calibration import Device
+from qkforecast.devices.calibration import Coupler, Device
 from qkforecast.devices.steps import Step
 
 
@@ -28,48 +28,70 @@ class ErrorBudget(NamedTuple):
         return float(np.exp(-self.total))
 
 
-def gate_faults(error: Floats | float, qubits: int) -> Floats:
-    """Faults per gate. Calibrations give the average infidelity, which is d/(d+1) of that."""
-    return -np.log1p(-np.minimum(np.multiply(error, 1 + 0.5**qubits), 0.999))
-
-
 def idle_faults_per_tick(device: Device) -> Floats:
     return device.dt * (0.25 / device.t1 + 0.5 / device.t2)
 
 
+def pulse_faults(device: Device) -> Floats:
+    """Faults per one-qubit gate, on each qubit."""
+    return _gate_faults(device.sx_error, 1, device.sx_ticks * idle_faults_per_tick(device))
+
+
+def coupler_faults(device: Device, couplers: Sequence[Coupler]) -> Floats:
+    """Faults per two-qubit gate, on each of these couplers."""
+    ends = np.array([coupler.qubits for coupler in couplers], dtype=np.int64).reshape(-1, 2)
+    ticks = np.array([coupler.ticks for coupler in couplers])
+    decay = ticks * idle_faults_per_tick(device)[ends].sum(axis=1)
+    return _gate_faults(np.array([coupler.error for coupler in couplers]), 2, decay)
+
+
+def _gate_faults(error: Floats, qubits: int, decay: Floats) -> Floats:
+    """Calibrations give the average infidelity, which is d/(d+1) of the chance of a fault.
+
+    Some report less error than their own T1 and T2 allow, and then the decay counts instead.
+    """
+    return np.maximum(_faults(error * (1 + 0.5**qubits)), decay)
+
+
 def readout_faults(device: Device) -> Floats:
-    return -np.log1p(-np.minimum(device.readout.mean(axis=1), 0.999))
+    """The mean of both directions, or the misreading of 0 if that is worse: kernels count zeros."""
+    return _faults(np.maximum(device.readout.mean(axis=1), device.readout[:, 0]))
+
+
+def _faults(chance: Floats) -> Floats:
+    return -np.log1p(-np.minimum(chance, 0.999))
 
 
 class Usage(NamedTuple):
-    """How hard a circuit works each place on its line, and each link between neighbours."""
+    """How hard a circuit works each of its places, and each link between two of them."""
 
     pulses: Floats
     idle_ticks: Floats
-    link_gates: Floats
+    link_gates: Counter[tuple[int, int]]
 
     @classmethod
     def of(cls, steps: Sequence[Step], size: int) -> "Usage":
-        pulses, idle, links = [0] * size, [0] * size, [0] * (size - 1)
+        pulses, idle = [0] * size, [0] * size
+        links: Counter[tuple[int, int]] = Counter()
         for step in steps:
             place = min(step.places)
             if len(step.places) == 2:
-                links[place] += 1
+                links[place, max(step.places)] += 1
             elif step.name == "delay":
                 idle[place] += step.ticks if pulses[place] else 0  # |0> does not decay
             elif step.column is None:
                 pulses[place] += 1
-        return cls(*(np.array(counts, dtype=float) for counts in (pulses, idle, links)))
+        return cls(np.array(pulses, dtype=float), np.array(idle, dtype=float), links)
 
-
-def error_budget(steps: Sequence[Step], device: Device, line: Sequence[int]) -> ErrorBudget:
-    usage, qubits = Usage.of(steps, len(line)), list(line)
-    link_errors = np.array([device.coupler(a, b).error for a, b in pairwise(line)])
-    return ErrorBudget(
-        gates=float(
-            usage.pulses @ gate_faults(device.sx_error[qubits], 1)
-            + usage.link_gates @ gate_faults(link_errors, 2)
-        ),
-        idle=float(usage.idle_ticks @ idle_faults_per_tick(device)[qubits]),
-        readout=float(readout_faults(device)[qubits].sum()),
-    )
+    def budget(self, device: Device, qubits: Sequence[int], measured: Sequence[int]) -> ErrorBudget:
+        """The budget with place k on `qubits[k]`, and the `measured` qubits read out."""
+        used = list(qubits)
+        couplers = [device.coupler(used[a], used[b]) for a, b in self.link_gates]
+        return ErrorBudget(
+            gates=float(
+                self.pulses @ pulse_faults(device)[used]
+                + np.array(list(self.link_gates.values())) @ coupler_faults(device, couplers)
+            ),
+            idle=float(self.idle_ticks @ idle_faults_per_tick(device)[used]),
+            readout=float(readout_faults(device)[list(measured)].sum()),
+        )

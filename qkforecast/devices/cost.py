@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from qkforecast.circuits.template import CX, CircuitBatch, Template
-from qkforecast.devices.budget import ErrorBudget, error_budget
+from qkforecast.devices.budget import ErrorBudget, Usage
 from qkforecast.devices.calibration import Device
 from qkforecast.devices.compiler import compile_batch
 from qkforecast.devices.native import Role
 from qkforecast.devices.routing import route
-from qkforecast.devices.steps import Part, timed
+from qkforecast.devices.steps import Step, timed
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Cost:
     Attributes:
         stages: Two-qubit gates by their purpose: loading, rotations and routing.
         duration: Seconds, the measurement included.
+        schedule: The steps between barriers, on places that index `qubits`.
     """
 
     qubits: tuple[int, ...]
@@ -30,6 +33,7 @@ class Cost:
     stages: dict[str, int]
     duration: float
     budget: ErrorBudget
+    schedule: Sequence[Sequence[Step]] = field(repr=False, compare=False)
 
 
 def pair_cost(device: Device, batch: CircuitBatch, folds: int = 1) -> Cost:
@@ -42,39 +46,60 @@ def circuit_cost(device: Device, batch: CircuitBatch, folds: int = 1) -> Cost:
     return _cost(device, batch, (Role.WHOLE,), folds)
 
 
+def template_cost(device: Device, loader: Template, template: Template) -> Cost:
+    """The cost of a kernel entry whose halves are `loader`, then `template`. Nothing is fitted."""
+    joined = Template(loader.circuit.compose(route(template).template.circuit))
+    cost = pair_cost(device, CircuitBatch(joined, np.zeros((1, joined.circuit.num_parameters))))
+    return replace(cost, stages=_stages(cost.two_qubit_gates, template, 2))
+
+
+def scheduled_cost(
+    device: Device,
+    schedule: Sequence[Sequence[Step]],
+    qubits: tuple[int, ...],
+    measured: Sequence[int],
+) -> Cost:
+    """The cost of any native steps on `qubits`, with the stages left empty."""
+    size = len(qubits)
+    steps = [step for part in schedule for step in part]
+    counts = Counter(step.name for step in steps if step.name != "delay")
+    ticks = sum(timed(part, size)[1] for part in schedule)
+    return Cost(
+        qubits=qubits,
+        gate_counts={**counts, "measure": len(measured)},
+        two_qubit_gates=sum(len(step.places) == 2 for step in steps),
+        depth=sum(_depth(part, size, 1) for part in schedule) + 1,
+        two_qubit_depth=sum(_depth(part, size, 2) for part in schedule),
+        stages={},
+        duration=float(ticks + device.measure_ticks[list(measured)].max()) * device.dt,
+        budget=Usage.of(steps, size).budget(device, qubits, measured),
+        schedule=schedule,
+    )
+
+
+def two_qubit_gates(template: Template) -> int:
+    return int((template.gates[:, 0] >= CX).sum())
+
+
 def _cost(device: Device, batch: CircuitBatch, roles: Sequence[Role], folds: int) -> Cost:
     parts = [
         max(compile_batch(batch, device, role, folds), key=lambda part: part.angles.shape[1])
         for role in roles
     ]
     line = parts[0].line
-    steps = [step for part in parts for step in part.steps]
-    two_qubit_gates = sum(len(step.places) == 2 for step in steps)
-    own, routed = (
-        folds * len(parts) * _two_qubit_gates(template)
-        for template in (batch.template, route(batch.template).template)
-    )
-    ticks = sum(timed(part.steps, len(line))[1] for part in parts)
-    return Cost(
-        qubits=line,
-        gate_counts={**Counter(s.name for s in steps if s.name != "delay"), "measure": len(line)},
-        two_qubit_gates=two_qubit_gates,
-        depth=sum(_depth(part, 1) for part in parts) + 1,
-        two_qubit_depth=sum(_depth(part, 2) for part in parts),
-        stages={
-            "loading": two_qubit_gates - routed,
-            "rotations": min(own, routed),
-            "routing": max(routed - own, 0),
-        },
-        duration=float(ticks + device.measure_ticks[list(line)].max()) * device.dt,
-        budget=error_budget(steps, device, line),
-    )
+    cost = scheduled_cost(device, [part.steps for part in parts], line, line)
+    return replace(cost, stages=_stages(cost.two_qubit_gates, batch.template, folds * len(parts)))
 
 
-def _two_qubit_gates(template: Template) -> int:
-    return int((template.gates[:, 0] >= CX).sum())
+def _stages(total: int, template: Template, copies: int) -> dict[str, int]:
+    own, routed = (copies * two_qubit_gates(each) for each in (template, route(template).template))
+    return {
+        "loading": total - routed,
+        "rotations": min(own, routed),
+        "routing": max(routed - own, 0),
+    }
 
 
-def _depth(part: Part, min_qubits: int) -> int:
-    counted = [s for s in part.steps if s.name != "delay" and len(s.places) >= min_qubits]
-    return timed([step._replace(ticks=1) for step in counted], len(part.line))[1]
+def _depth(steps: Sequence[Step], size: int, min_qubits: int) -> int:
+    counted = [s for s in steps if s.name != "delay" and len(s.places) >= min_qubits]
+    return timed([step._replace(ticks=1) for step in counted], size)[1]

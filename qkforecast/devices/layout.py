@@ -1,14 +1,16 @@
 """Choosing the line of qubits on which a circuit is expected to fail least."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from qkforecast.devices.budget import (
     Usage,
-    error_budget,
-    gate_faults,
+    coupler_faults,
     idle_faults_per_tick,
+    pulse_faults,
     readout_faults,
 )
 from qkforecast.devices.calibration import Device
@@ -19,8 +21,8 @@ Line = tuple[int, ...]
 # Wide enough to hold every line of up to ten qubits on a heavy-hexagon chip.
 _BEAM = 20_000
 _FINALISTS = 12
-# Scheduling a finalist takes time in proportion to its steps, so long circuits get fewer.
-_STEPS_FOR_FINALISTS = 60_000
+# Scheduling a finalist takes time in proportion to its gates, so long circuits get fewer.
+_PULSES_FOR_FINALISTS = 20_000
 
 
 def choose_line(device: Device, size: int, steps_on: Callable[[Line], Sequence[Step]]) -> Line:
@@ -37,26 +39,40 @@ def choose_line(device: Device, size: int, steps_on: Callable[[Line], Sequence[S
                 f"needs {size}. Pin exactly {size}."
             )
         return device.pinned
+    usages: dict[object, Usage] = {}
+
+    def usage_on(line: Line) -> Usage:
+        timing = _timing(device, line)
+        if timing not in usages:
+            usages[timing] = Usage.of(steps_on(line), size)
+        return usages[timing]
+
     # Idle times depend on the line's own gate lengths. So a first good line supplies the usage
     # that ranks all lines, and the best of those are then scheduled and compared exactly.
-    even = Usage(np.full(size, 20.0), np.zeros(size), np.full(size - 1, 5.0))
-    first = _best_lines(device, even, 1)[0]
-    steps = steps_on(first)
-    count = int(np.clip(_STEPS_FOR_FINALISTS // max(len(steps), 1), 1, _FINALISTS))
-    finalists = _best_lines(device, Usage.of(steps, size), count)
-    return min(finalists, key=lambda line: error_budget(steps_on(line), device, line).total)
+    links = Counter(dict.fromkeys(pairwise(range(size)), 5))
+    usage = usage_on(_best_lines(device, Usage(np.full(size, 20.0), np.zeros(size), links), 1)[0])
+    count = int(np.clip(_PULSES_FOR_FINALISTS // max(usage.pulses.sum(), 1), 1, _FINALISTS))
+    finalists = _best_lines(device, usage, count)
+    return min(finalists, key=lambda line: usage_on(line).budget(device, line, line).total)
+
+
+def _timing(device: Device, line: Line) -> object:
+    """All that a circuit's schedule takes from its line. Many lines of a chip share it."""
+    couplers = [(a, device.coupler(a, b)) for a, b in pairwise(line)]
+    links = tuple((c.gate, c.ticks, c.gate == "cz" or c.qubits[0] == a) for a, c in couplers)
+    return links, device.sx_ticks[list(line)].tobytes()
 
 
 def _best_lines(device: Device, usage: Usage, count: int) -> list[Line]:
     """A beam search that grows lines one qubit at a time, cheapest first."""
     size = len(usage.pulses)
     place_costs = (
-        np.outer(usage.pulses, gate_faults(device.sx_error, 1))
+        np.outer(usage.pulses, pulse_faults(device))
         + np.outer(usage.idle_ticks, idle_faults_per_tick(device))
         + readout_faults(device)
     )
     edges = np.array(device.usable_edges, dtype=np.int64).reshape(-1, 2)
-    edge_costs = gate_faults(np.array([device.couplers[e].error for e in device.usable_edges]), 2)
+    edge_costs = coupler_faults(device, [device.couplers[e] for e in device.usable_edges])
     sources, ends = np.concatenate([edges, edges[:, ::-1]]).T
     order = np.argsort(sources, kind="stable")
     ends, edge_costs = ends[order], np.tile(edge_costs, 2)[order]
@@ -70,7 +86,7 @@ def _best_lines(device: Device, usage: Usage, count: int) -> list[Line]:
         edge = first_edge[lines[parent, -1]] + turn
         fresh = (lines[parent] != ends[edge, np.newaxis]).all(axis=1)
         parent, edge = parent[fresh], edge[fresh]
-        costs = costs[parent] + usage.link_gates[place - 1] * edge_costs[edge]
+        costs = costs[parent] + usage.link_gates[place - 1, place] * edge_costs[edge]
         costs += place_costs[place, ends[edge]]
         kept = np.argsort(costs, kind="stable")[:_BEAM]
         lines, costs = np.column_stack([lines[parent], ends[edge]])[kept], costs[kept]
