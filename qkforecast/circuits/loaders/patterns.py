@@ -21,8 +21,8 @@ _SEARCHED = {
     5: "3 32 323 2132 21321 213021 2130210 21302210 321021302 3210210210 32102102102 "
     "321021021302 3210213021302 10213213021302",
 }
-# No one pattern of six gates loads every Lorenz-63 window to 2e-2. These take the few left over.
-_SPARES = {(5, 6): ("213023", "130213")}
+# No one pattern of six gates loads every Lorenz-63 window to 2e-2. These take most of the rest.
+_SPARES = {(5, 6): ("213023", "130213", "213012")}
 
 # In a shallow brick, each edge gets this share of the gates of the edge above it.
 _TAPER = 0.6
@@ -73,8 +73,14 @@ def pattern(qubits: int, gates: int) -> Pattern:
 @lru_cache(maxsize=1024)
 def candidates(qubits: int, gates: int) -> tuple[Pattern, ...]:
     """The patterns to try on a window before it is given more gates."""
-    spares = _SPARES.get((qubits, gates), ())
-    return (pattern(qubits, gates), *(tuple(map(int, digits)) for digits in spares))
+    found = [pattern(qubits, gates)]
+    found += [tuple(map(int, digits)) for digits in _SPARES.get((qubits, gates), ())]
+    # A finely sampled window is a short one on the top qubits, with the others unentangled.
+    for top in range(max(_SEARCHED), min(qubits, MAX_FITTED_QUBITS)):
+        if gates <= _FULL_GATES[top] * 2 / 3:
+            found.append(tuple(edge + qubits - top for edge in pattern(top, gates)))
+            break
+    return tuple(dict.fromkeys(found))
 
 
 def _brickwork(qubits: int, gates: int) -> Pattern:
