@@ -11,6 +11,7 @@ from qkforecast.arrays import Floats
 from qkforecast.backends.base import Backend
 from qkforecast.circuits.aerot import AeRot, AmplitudeMap
 from qkforecast.circuits.feature_map import FeatureMap
+from qkforecast.circuits.joint import JointAeRot
 from qkforecast.data.splits import Split
 from qkforecast.errors import InputError, unknown_name
 from qkforecast.models.baselines import LinearForecaster, NextGenerationReservoir, Persistence
@@ -69,9 +70,11 @@ class Model:
 
 
 def _ridge(kernel: Any, request: _Request) -> KernelForecaster:
-    # The targets are z-scored, and the protocol has no intercept.
+    # The data is z-scored already, and the protocol has no intercept.
     landmarks = request.options.landmarks or "auto"
-    return KernelForecaster(kernel, gap=request.gap, landmarks=landmarks, fit_intercept=False)
+    return KernelForecaster(
+        kernel, gap=request.gap, landmarks=landmarks, fit_intercept=False, standardize=False
+    )
 
 
 def _fidelity(request: _Request) -> KernelForecaster:
@@ -79,10 +82,15 @@ def _fidelity(request: _Request) -> KernelForecaster:
     return _ridge(FidelityKernel(circuits, request.backend, request.options.mitigation), request)
 
 
-_FEATURE_MAPS: dict[str, Callable[..., FeatureMap]] = {"aerot": AeRot, "amplitude": AmplitudeMap}
+_FEATURE_MAPS: dict[str, Callable[..., FeatureMap]] = {
+    "aerot": AeRot,
+    "joint": JointAeRot,
+    "amplitude": AmplitudeMap,
+}
 
 CATALOG = {
     "aerot": Model("The paper's kernel, one circuit per channel", _fidelity, quantum=True),
+    "joint": Model("All channels in one four-qubit circuit", _fidelity, quantum=True),
     "amplitude": Model("Amplitude encoding alone", _fidelity, quantum=True),
     "qrc": Model(
         "A quantum reservoir on the last five samples",

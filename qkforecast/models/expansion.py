@@ -108,6 +108,10 @@ class Expansion:
                     total += weight * rows
         return fused
 
+    def _alphas(self, group: _Group, validation: Validation) -> Floats:
+        least = sum(weight * self._measured[i][0].least_ridge for i, weight in group.terms)
+        return validation.alphas_from(least)
+
     def _pick_alphas(self, group: _Group, errors: Floats, alphas: Floats) -> Floats:
         best, least = best_alphas(errors, alphas, len(group.horizons))
         require_definite(least, alphas)
@@ -119,8 +123,9 @@ class Expansion:
         for group in self._groups:
             gram = self._gram(group)
             targets = validation.targets[:, group.horizons].reshape(len(gram), -1)
-            errors = fold_errors(gram, targets, validation.alphas, validation.folds)
-            alphas = self._pick_alphas(group, errors, validation.alphas)
+            tried = self._alphas(group, validation)
+            errors = fold_errors(gram, targets, tried, validation.folds)
+            alphas = self._pick_alphas(group, errors, tried)
             group.coefficients = dual_coefficients(gram, targets, alphas)
 
     def _fit_landmarks(self, inputs: list[Floats], validation: Validation) -> None:
@@ -141,8 +146,8 @@ class Expansion:
                 targets = validation.targets[chunk[:, None], group.horizons]
                 ridges[index].add(chunk[0], rows @ maps[index], targets.reshape(len(chunk), -1))
         for group, to_features, ridge in zip(self._groups, maps, ridges, strict=True):
-            errors = ridge.fold_errors(validation.alphas)
-            alphas = self._pick_alphas(group, errors, validation.alphas)
+            tried = self._alphas(group, validation)
+            alphas = self._pick_alphas(group, ridge.fold_errors(tried), tried)
             group.coefficients = to_features @ ridge.coefficients(alphas)
 
 

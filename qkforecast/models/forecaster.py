@@ -13,7 +13,7 @@ from qkforecast.models.expansion import Expansion, choose_centres
 from qkforecast.models.folds import gapped_folds, spaced_rows
 from qkforecast.models.metrics import explained, spread
 from qkforecast.models.search import Choice, Validation, require_definite, search
-from qkforecast.models.tunable import default_grid, for_search, kernel_inputs
+from qkforecast.models.tunable import default_grid, for_search, kernel_inputs, standard_units
 from qkforecast.models.windowed import WindowRegressor, training_arrays
 
 ALPHAS = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
@@ -46,10 +46,13 @@ class KernelForecaster(WindowRegressor):
             run. Each still has its own α.
         settings: The result of `tune`, or an earlier `settings_`, to use in place of a search.
         fit_intercept: Regress on the targets less their training mean.
+        standardize: The default grids of RBF, Matérn and the kernels that join channels suit
+            z-scored windows. Where one is used, z-score each channel that is far from that.
 
     Attributes:
         settings_: Per horizon, the chosen `params`, `weights` and `alpha`, and their `cv_r2`.
         centres_: The training rows that new windows are compared with.
+        units_: Each channel's shift and scale, or None where the windows are used as they are.
     """
 
     # Kernel parameters given through set_params, which the default grid must not override.
@@ -68,6 +71,7 @@ class KernelForecaster(WindowRegressor):
         share_settings: bool = False,
         settings: Sequence[Mapping[str, Any]] | None = None,
         fit_intercept: bool = True,
+        standardize: bool = True,
     ) -> None:
         self.kernel = kernel
         self.grid = grid
@@ -79,24 +83,27 @@ class KernelForecaster(WindowRegressor):
         self.share_settings = share_settings
         self.settings = settings
         self.fit_intercept = fit_intercept
+        self.standardize = standardize
 
     def tune(self, X: ArrayLike, y: ArrayLike) -> list[dict[str, Any]]:
         """The settings that `fit` would choose, found without running the kernel's back end."""
         windows, targets = training_arrays(X, y)
         self._check(windows)
+        windows = _in_units(windows, self._units(windows))
         choices, scored = self._search(windows, targets - self._intercept(targets))
         return describe(choices, scored)
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         windows, targets = self._remember_shapes(X, y)
         self._check(windows)
-        self.intercept_ = self._intercept(targets)
+        self.units_, self.intercept_ = self._units(windows), self._intercept(targets)
+        windows = _in_units(windows, self.units_)
         targets = targets - self.intercept_
         inputs = kernel_inputs(self.kernel, windows)
         folds = gapped_folds(np.arange(len(windows)), self.folds, self.gap)
         if self.settings is not None:
             choices = _frozen_choices(self.settings, targets.shape[1], len(inputs))
-        elif len(inputs) == 1 and len(candidates := self._candidates(windows)) == 1:
+        elif len(inputs) == 1 and len(candidates := self._candidates()) == 1:
             choices = [Choice(candidates[0], (1.0,))] * targets.shape[1]
         else:
             choices, _ = self._search(windows, targets)
@@ -107,7 +114,7 @@ class KernelForecaster(WindowRegressor):
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
-        inputs = kernel_inputs(self.kernel, self._new_windows(X))
+        inputs = kernel_inputs(self.kernel, _in_units(self._new_windows(X), self.units_))
         return self._shaped(self.expansion_.predict(inputs) + self.intercept_)
 
     def set_params(self, **params: Any) -> Self:
@@ -139,13 +146,17 @@ class KernelForecaster(WindowRegressor):
             require_integer("landmarks", self.landmarks, 1)
         choose_centres(len(windows), self.landmarks)
 
+    def _units(self, windows: Floats) -> tuple[Floats, Floats] | None:
+        tunes = self.grid is None and bool(set(default_grid(self.kernel)) - self._fixed)
+        return standard_units(self.kernel, windows) if self.standardize and tunes else None
+
     def _intercept(self, targets: Floats) -> Floats:
         return targets.mean(axis=0) if self.fit_intercept else np.zeros(targets.shape[1:])
 
-    def _candidates(self, windows: Floats) -> list[dict[str, Any]]:
+    def _candidates(self) -> list[dict[str, Any]]:
         grid = self.grid
         if grid is None:
-            grid = default_grid(self.kernel, windows[spaced_rows(len(windows), TUNING_WINDOWS)])
+            grid = default_grid(self.kernel)
             grid = {name: values for name, values in grid.items() if name not in self._fixed}
         try:
             return [{k: _plain(v) for k, v in point.items()} for point in ParameterGrid(grid)]
@@ -167,7 +178,7 @@ class KernelForecaster(WindowRegressor):
         )
         stand_in = for_search(self.kernel, inputs[0])
         limit = self.max_channels or matrices
-        choices = search(stand_in, inputs, self._candidates(windows), validation, limit)
+        choices = search(stand_in, inputs, self._candidates(), validation, limit)
         require_definite(np.array([choice.error for choice in choices]), validation.alphas)
         if self.share_settings:
             return choices * targets.shape[1], np.repeat(validation.targets, targets.shape[1], 1)
@@ -192,6 +203,10 @@ def describe(choices: list[Choice], targets: Floats) -> list[dict[str, Any]]:
         }
         for horizon, choice in enumerate(choices)
     ]
+
+
+def _in_units(windows: Floats, units: tuple[Floats, Floats] | None) -> Floats:
+    return windows if units is None else (windows - units[0]) / units[1]
 
 
 def _plain(value: Any) -> Any:

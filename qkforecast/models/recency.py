@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.gaussian_process.kernels import Kernel
 
 from qkforecast.arrays import Floats
+from qkforecast.circuits.joint import channel_windows
 from qkforecast.errors import InputError, require_positive
-from qkforecast.models.windowed import window_array
 
 
 class RecencyKernel(Kernel):
@@ -44,7 +44,7 @@ class RecencyKernel(Kernel):
         return (gram, np.empty((*gram.shape, 0))) if eval_gradient else gram
 
     def _weighted(self, X: ArrayLike) -> Floats:
-        windows = window_array(X)
+        windows = channel_windows(X)
         if require_positive("decay", self.decay, or_zero=True) > 1:
             raise InputError(f"decay is {self.decay}; give a number from 0 to 1.")
         weights = float(self.decay) ** np.arange(windows.shape[2])[::-1]
@@ -53,7 +53,7 @@ class RecencyKernel(Kernel):
         return (windows[:, :, kept] * scales).reshape(len(windows), -1)
 
     def diag(self, X: ArrayLike) -> Floats:
-        return np.ones(len(window_array(X)))
+        return np.ones(len(channel_windows(X)))
 
     def is_stationary(self) -> bool:
         return True

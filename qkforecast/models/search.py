@@ -28,6 +28,26 @@ class Choice:
 
 
 @dataclass(frozen=True)
+class Grams:
+    """(C, M, M) matrices, one per channel, and the smallest α that each one's noise allows."""
+
+    matrices: Floats
+    least_ridges: Floats
+
+    @classmethod
+    def of(cls, kernel: Any, inputs: list[Floats]) -> "Grams":
+        measured = [measure(kernel, windows) for windows in inputs]
+        matrices = np.stack([one.matrix for one in measured])
+        return cls(matrices, np.array([one.least_ridge for one in measured]))
+
+    def fused(self, weights: Floats) -> Floats:
+        matrices, used = self.matrices, np.flatnonzero(weights)
+        if 2 * len(used) < len(weights):
+            matrices, weights = matrices[used], weights[used]
+        return (weights @ matrices.reshape(len(matrices), -1)).reshape(matrices.shape[1:])
+
+
+@dataclass(frozen=True)
 class Validation:
     """What every candidate is scored on.
 
@@ -41,15 +61,19 @@ class Validation:
     folds: Ints
     landmarks: Ints | None = None
 
-    def score(self, gram: Floats, horizons: Sequence[int]) -> tuple[Floats, Floats]:
-        """The best α and its error, for each of `horizons`."""
+    def alphas_from(self, least: float) -> Floats:
+        return np.unique(np.maximum(self.alphas, least)) if least else self.alphas
+
+    def score(self, grams: Grams, weights: Floats, horizons: Sequence[int]) -> Floats:
+        """(2, horizons): the best α for the fused matrix, and its error."""
+        gram, alphas = grams.fused(weights), self.alphas_from(weights @ grams.least_ridges)
         if self.landmarks is not None:
             columns = gram[:, self.landmarks]
             features = columns @ whitening(columns[self.landmarks])
             gram = features @ features.T
         targets = self.targets[:, horizons].reshape(len(gram), -1)
-        errors = fold_errors(gram, targets, self.alphas, self.folds)
-        return best_alphas(errors, self.alphas, len(horizons))
+        errors = fold_errors(gram, targets, alphas, self.folds)
+        return np.array(best_alphas(errors, alphas, len(horizons)))
 
 
 def best_alphas(errors: Floats, alphas: Floats, horizons: int) -> tuple[Floats, Floats]:
@@ -68,11 +92,10 @@ def search(
     """The best settings for each horizon. `inputs` has one array per Gram matrix."""
     horizons = list(range(validation.targets.shape[1]))
     equal = (1 / len(inputs),) * len(inputs)
-    best: dict[int, tuple[Choice, Floats]] = {}
+    best: dict[int, tuple[Choice, Grams]] = {}
     for params in candidates:
-        candidate = with_params(kernel, params)
-        grams = np.stack([measure(candidate, windows).matrix for windows in inputs])
-        alphas, errors = validation.score(grams.mean(axis=0), horizons)
+        grams = Grams.of(with_params(kernel, params), inputs)
+        alphas, errors = validation.score(grams, np.array(equal), horizons)
         for horizon in horizons:
             if horizon not in best or errors[horizon] < best[horizon][0].error:
                 best[horizon] = Choice(params, equal, alphas[horizon], errors[horizon]), grams
@@ -89,34 +112,26 @@ def search(
 
 
 def search_weights(
-    grams: Floats, weights: Floats, validation: Validation, horizons: Sequence[int]
+    grams: Grams, weights: Floats, validation: Validation, horizons: Sequence[int]
 ) -> list[tuple[int, float, float]]:
     """For each horizon, the best row of the (candidates, C) `weights`, with its α and error."""
-    scores = np.array([validation.score(fuse(grams, row), horizons) for row in weights])
+    scores = np.array([validation.score(grams, row, horizons) for row in weights])
     rows = scores[:, 1].argmin(axis=0)
     return [(row, scores[row, 0, h], scores[row, 1, h]) for h, row in enumerate(rows)]
 
 
-def fuse(grams: Floats, weights: Floats) -> Floats:
-    """Σ_c weights[c] grams[c]."""
-    used = np.flatnonzero(weights)
-    if 2 * len(used) < len(weights):
-        grams, weights = grams[used], weights[used]
-    return (weights @ grams.reshape(len(grams), -1)).reshape(grams.shape[1:])
-
-
 def weight_candidates(
-    grams: Floats, validation: Validation, horizons: Sequence[int], max_channels: int
+    grams: Grams, validation: Validation, horizons: Sequence[int], max_channels: int
 ) -> Floats:
     """All weights in quarters, for up to four channels.
 
     With more, the channels are ranked by how well each forecasts alone. The best four share
     quarters, and the best 8, 16, ... and all of them get equal weights.
     """
-    count = len(grams)
+    count = len(grams.matrices)
     ranking = np.arange(count)
     if count > WEIGHT_STEPS:
-        alone = [validation.score(gram, horizons)[1].sum() for gram in grams]
+        alone = [validation.score(grams, row, horizons)[1].sum() for row in np.eye(count)]
         ranking = np.argsort(alone, kind="stable")
     shares = combinations_with_replacement(ranking[:WEIGHT_STEPS].tolist(), WEIGHT_STEPS)
     # Of candidates that tie, the first wins, and it should need the fewest circuits.

@@ -14,6 +14,7 @@ from sklearn.gaussian_process.kernels import RBF, Matern
 
 from qkforecast.arrays import Floats, finite_array
 from qkforecast.errors import InputError
+from qkforecast.models.folds import spaced_rows
 
 RBF_GAMMAS = np.logspace(-3, 0, 9)
 MATERN_LENGTHS = np.logspace(0, 2, 9)
@@ -21,6 +22,10 @@ MATERN_LENGTHS = np.logspace(0, 2, 9)
 
 class Measured(Protocol):
     """A kernel on fixed windows: their Gram matrix, and the rows of new windows against them."""
+
+    @property
+    def least_ridge(self) -> float:
+        """The smallest α that the matrix's noise allows."""
 
     @property
     def matrix(self) -> Floats: ...
@@ -32,6 +37,7 @@ class Measured(Protocol):
 class _Evaluated:
     kernel: Any
     windows: Floats
+    least_ridge: float = 0.0
 
     @property
     def matrix(self) -> Floats:
@@ -57,16 +63,30 @@ def kernel_inputs(kernel: Any, windows: Floats) -> list[Floats]:
     return list(windows.transpose(1, 0, 2))
 
 
-def default_grid(kernel: Any, windows: Floats) -> dict[str, list[Any]]:
+def default_grid(kernel: Any) -> dict[str, list[Any]]:
     if hasattr(kernel, "search_grid"):
         return kernel.search_grid()
-    if type(kernel) not in (RBF, Matern) or kernel.anisotropic or not kernel.n_dims:
+    if not _has_free_length(kernel):
         return {}
     lengths = MATERN_LENGTHS if type(kernel) is Matern else 1 / np.sqrt(2 * RBF_GAMMAS)
-    # The grids suit z-scored windows. Rounding leaves them exactly as they are for those.
-    deviation = windows.std(axis=(0, 2)).mean()
-    unit = 4.0 ** round(np.log2(deviation) / 2) if deviation > 0 else 1.0
-    return {"length_scale": (unit * lengths).tolist()}
+    return {"length_scale": lengths.tolist()}
+
+
+def standard_units(kernel: Any, windows: Floats) -> tuple[Floats, Floats] | None:
+    """The (C, 1) shift and scale that make the kernel's default grid fit, if any are needed."""
+    if not (_has_free_length(kernel) or getattr(kernel, "joint_channels", False)):
+        return None
+    sample = windows[spaced_rows(len(windows), 2_000)]
+    mean, deviation = sample.mean(axis=(0, 2)), sample.std(axis=(0, 2))
+    varies = deviation > 1e-14 * np.abs(mean)
+    off = (np.abs(mean) > 1) | (varies & ((deviation < 0.4) | (deviation > 2.5)))
+    if not off.any():
+        return None
+    return np.where(off, mean, 0.0)[:, None], np.where(off & varies, deviation, 1.0)[:, None]
+
+
+def _has_free_length(kernel: Any) -> bool:
+    return type(kernel) in (RBF, Matern) and not kernel.anisotropic and kernel.n_dims > 0
 
 
 def with_params(kernel: Any, params: Mapping[str, Any]) -> Any:

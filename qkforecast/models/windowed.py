@@ -9,6 +9,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qkforecast.arrays import Floats, finite_array
+from qkforecast.circuits.joint import channel_windows
 from qkforecast.errors import InputError
 
 # Squares of the cubes of larger values, summed over a training set, would overflow.
@@ -37,7 +38,7 @@ class WindowRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _new_windows(self, X: Any) -> Floats:
         check_is_fitted(self, "settings_")
-        windows = window_array(X)
+        windows = _windows(X)
         if windows.shape[1:] != self.window_shape_:
             raise InputError(
                 f"X has windows of (channels, samples) = {windows.shape[1:]}, but the model was "
@@ -55,28 +56,21 @@ def _sized(X: Any) -> Any:
     return X if hasattr(X, "columns") else np.asarray(X)
 
 
-def window_array(X: ArrayLike) -> Floats:
-    """X as (M, C, N)."""
-    windows = _bounded("X", X)
-    if windows.ndim not in (2, 3) or windows.size == 0:
-        raise InputError(
-            f"X has shape {windows.shape}; give (windows, samples) or (windows, channels, "
-            "samples), with at least one of each. Write a single window as [window]."
-        )
-    return windows if windows.ndim == 3 else windows[:, None]
-
-
 def training_arrays(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
     """X as (M, C, N) and y as (M, H, T)."""
     if y is None:
         raise InputError("y is None; give the target of each window.")
-    windows, targets = window_array(X), _bounded("y", y)
+    windows, targets = _windows(X), _bounded("y", y)
     if not 1 <= targets.ndim <= 3 or len(targets) != len(windows) or targets.size == 0:
         raise InputError(
             f"y has shape {targets.shape}, but X has {len(windows)} windows. Give (windows,), "
             "(windows, targets) or (windows, horizons, targets)."
         )
     return windows, targets if targets.ndim == 3 else targets.reshape(len(targets), 1, -1)
+
+
+def _windows(X: ArrayLike) -> Floats:
+    return channel_windows(_bounded("X", X))
 
 
 def _bounded(name: str, values: ArrayLike) -> Floats:
