@@ -1,0 +1,102 @@
+"""Eight numbers that Numba keeps in vector registers.
+
+A loop that turns several rows of one array is not vectorised on its own, because the compiler
+cannot rule out that the rows overlap. LLVM splits these vectors to fit any processor.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from qkforecast.arrays import Floats
+
+LANES = 8
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+
+
+class _LanesType(types.Type):
+    pass
+
+
+_lanes = _LanesType("lanes")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes_type: _LanesType) -> None:
+        super().__init__(manager, lanes_type, _VECTOR)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array_type, index_type = signature.args[:2]
+    array = context.make_array(array_type)(context, builder, arguments[0])
+    parts = zip(cgutils.unpack_tuple(builder, arguments[1]), index_type, strict=True)
+    index = [context.cast(builder, part, kind, types.intp) for part, kind in parts]
+    index.append(context.get_constant(types.intp, 0))
+    first = cgutils.get_item_pointer(context, builder, array_type, array, index)
+    return builder.bitcast(first, _VECTOR.as_pointer())
+
+
+@intrinsic
+def load(typing_context: Any, array: Any, index: Any) -> Any:
+    """`array[index]`, for a float64 array whose last axis is contiguous and `LANES` long."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=8)
+
+    return _lanes(array, index), generate
+
+
+@intrinsic
+def store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+    """`array[index] = value`, for arrays as in `load`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+
+    return types.none(array, index, value), generate
+
+
+@intrinsic
+def splat(typing_context: Any, number: Any) -> Any:
+    """One number in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.Constant(_VECTOR, ir.Undefined)
+        for lane in range(LANES):
+            vector = builder.insert_element(vector, arguments[0], cgutils.int32_t(lane))
+        return vector
+
+    return _lanes(types.float64), generate
+
+
+@njit(cache=True)
+def aligned(vectors: int) -> Floats:
+    """Room for so many vectors, none of which straddles two cache lines."""
+    room = np.empty((vectors + 1) * LANES)
+    start = -(np.int64(room.ctypes.data) // room.itemsize) % LANES
+    return room[start : start + vectors * LANES]
+
+
+def _define(function: Callable[[Any, Any], Any], instruction: str) -> None:
+    @intrinsic
+    def apply(typing_context: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return getattr(builder, instruction)(*arguments, flags=["contract"])
+
+        return _lanes(_lanes, _lanes), generate
+
+    @overload(function, strict=False)
+    def for_lanes(left: Any, right: Any) -> Any:
+        return (lambda left, right: apply(left, right)) if left == right == _lanes else None
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
