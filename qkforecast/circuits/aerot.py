@@ -1,6 +1,6 @@
 """AeRot, the feature map of "Structured Quantum Kernels for Chaotic Forecasting"."""
 
-from functools import cache
+from functools import cache, lru_cache
 from math import ceil
 from typing import Any
 
@@ -14,6 +14,9 @@ from qkforecast.circuits.template import MAX_QUBITS, CircuitBatch, Loading, Temp
 from qkforecast.errors import InputError, require_positive
 
 SCALES = (0.1, 0.15, 0.2, 0.3, 0.45, 0.7, 1.0, 1.5, 3.0)
+
+# For each qubit, most significant first, the samples that turn it, in order.
+Blocks = tuple[tuple[int, ...], ...]
 
 
 class AeRot(FeatureMap):
@@ -79,17 +82,35 @@ def window_qubits(samples: int) -> int:
     return qubits
 
 
+def time_blocks(qubits: int) -> Blocks:
+    """A window's samples cut into one run for each qubit. The last run may be shorter."""
+    samples = tuple(range(2**qubits))
+    length = ceil(len(samples) / qubits)
+    return tuple(samples[block * length : (block + 1) * length] for block in range(qubits))
+
+
+def add_rotations(
+    circuit: QuantumCircuit, angles: ParameterVector, blocks: Blocks, steps: slice = slice(None)
+) -> None:
+    """Turn one qubit by Ry, Rz, Ry, ... for each block, or by only these `steps` of that run."""
+    # The first block turns the most significant bit of the amplitude's index, which is
+    # Qiskit's last qubit. The other order is a valid kernel that loses to RBF.
+    for qubit, block in zip(reversed(circuit.qubits), blocks, strict=True):
+        for step, sample in list(enumerate(block))[steps]:
+            (circuit.rz if step % 2 else circuit.ry)(angles[sample], qubit)
+
+
+@lru_cache(maxsize=64)
+def block_layer(blocks: Blocks) -> Template:
+    """The rotation layer for any assignment of samples to qubits. Parameter j is sample j's."""
+    circuit = QuantumCircuit(len(blocks))
+    add_rotations(circuit, ParameterVector("a", 2 ** len(blocks)), blocks)
+    return Template(circuit)
+
+
 @cache
 def rotation_layer(qubits: int) -> Template:
-    angles = ParameterVector("a", 2**qubits)
-    block_length = ceil(len(angles) / qubits)
-    circuit = QuantumCircuit(qubits)
-    for sample, angle in enumerate(angles):
-        block, step = divmod(sample, block_length)
-        # The first block turns the most significant bit of the amplitude's index, which is
-        # Qiskit's last qubit. The other order is a valid kernel that loses to RBF.
-        (circuit.rz if step % 2 else circuit.ry)(angle, qubits - 1 - block)
-    return Template(circuit)
+    return block_layer(time_blocks(qubits))
 
 
 @cache
