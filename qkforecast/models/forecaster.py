@@ -90,8 +90,7 @@ class KernelForecaster(WindowRegressor):
         windows, targets = training_arrays(X, y)
         self._check(windows)
         windows = _in_units(windows, self._units(windows))
-        choices, scored = self._search(windows, targets - self._intercept(targets))
-        return describe(choices, scored)
+        return describe(*self._search(windows, targets - self._intercept(targets)))
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         windows, targets = self._remember_shapes(X, y)
@@ -142,7 +141,7 @@ class KernelForecaster(WindowRegressor):
             )
         if self.max_channels is not None:
             require_integer("max_channels", self.max_channels, 1)
-        if self.landmarks not in (None, "auto"):
+        if self.landmarks is not None and str(self.landmarks) != "auto":
             require_integer("landmarks", self.landmarks, 1)
         choose_centres(len(windows), self.landmarks)
 
@@ -169,19 +168,18 @@ class KernelForecaster(WindowRegressor):
         most = np.clip(np.sqrt(_TUNING_ENTRIES / matrices), 100, TUNING_WINDOWS)
         rows = spaced_rows(len(windows), int(most))
         inputs, scored = kernel_inputs(self.kernel, windows[rows]), targets[rows]
-        few_landmarks = self.landmarks not in (None, "auto") and self.landmarks < len(rows)
+        few_landmarks = isinstance(self.landmarks, int | np.integer) and self.landmarks < len(rows)
         validation = Validation(
-            scored.reshape(len(rows), 1, -1) if self.share_settings else scored,
+            scored,
             checked_alphas(self.alphas),
             gapped_folds(rows, self.folds, self.gap),
             choose_centres(len(rows), self.landmarks) if few_landmarks else None,
+            self.share_settings,
         )
         stand_in = for_search(self.kernel, inputs[0])
         limit = self.max_channels or matrices
         choices = search(stand_in, inputs, self._candidates(), validation, limit)
         require_definite(np.array([choice.error for choice in choices]), validation.alphas)
-        if self.share_settings:
-            return choices * targets.shape[1], np.repeat(validation.targets, targets.shape[1], 1)
         return choices, scored
 
 

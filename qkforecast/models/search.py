@@ -54,12 +54,20 @@ class Validation:
     Attributes:
         targets: (M, H, T).
         landmarks: Score the Nyström approximation on these rows instead of the whole matrix.
+        shared: Judge a candidate by all horizons together, though each keeps its own α.
     """
 
     targets: Floats
     alphas: Floats
     folds: Ints
     landmarks: Ints | None = None
+    shared: bool = False
+
+    def losses(self, errors: Floats) -> Floats:
+        """What each horizon minimises, from (..., horizons) errors."""
+        if not self.shared:
+            return errors
+        return np.broadcast_to(errors.sum(axis=-1, keepdims=True), errors.shape)
 
     def alphas_from(self, least: float) -> Floats:
         return np.unique(np.maximum(self.alphas, least)) if least else self.alphas
@@ -93,11 +101,13 @@ def search(
     horizons = list(range(validation.targets.shape[1]))
     equal = (1 / len(inputs),) * len(inputs)
     best: dict[int, tuple[Choice, Grams]] = {}
+    least = np.full(len(horizons), np.inf)
     for params in candidates:
         grams = Grams.of(with_params(kernel, params), inputs)
         alphas, errors = validation.score(grams, np.array(equal), horizons)
-        for horizon in horizons:
-            if horizon not in best or errors[horizon] < best[horizon][0].error:
+        for horizon, loss in enumerate(validation.losses(errors)):
+            if horizon not in best or loss < least[horizon]:
+                least[horizon] = loss
                 best[horizon] = Choice(params, equal, alphas[horizon], errors[horizon]), grams
     choices = [best[horizon][0] for horizon in horizons]
     while len(inputs) > 1 and horizons:
@@ -116,7 +126,7 @@ def search_weights(
 ) -> list[tuple[int, float, float]]:
     """For each horizon, the best row of the (candidates, C) `weights`, with its α and error."""
     scores = np.array([validation.score(grams, row, horizons) for row in weights])
-    rows = scores[:, 1].argmin(axis=0)
+    rows = validation.losses(scores[:, 1]).argmin(axis=0)
     return [(row, scores[row, 0, h], scores[row, 1, h]) for h, row in enumerate(rows)]
 
 
