@@ -56,7 +56,7 @@ class Split:
         """A hash of all that a model may see, including the history between the windows."""
         seen = self.series.values[: self.test.ends[-1] + max(self.horizons) + 1]
         places = self.train.ends, self.test.ends, self.window, self.horizons
-        return hashing.digest(seen, *places, self.mean, self.std)
+        return hashing.digest(*seen.T, *places, self.mean, self.std)
 
 
 def make_split(spec: DataSpec, seed: int = 0, source: Series | System | None = None) -> Split:

@@ -126,13 +126,13 @@ SYSTEMS: dict[str, System] = {
             lyapunov_time=14.0,
         ),
         _mackey_glass(
-            delay=17.0, nodes=20, dt=3.0, substeps=12, transient=1000, lyapunov_time=180.0
+            delay=17.0, nodes=20, dt=3.0, substeps=12, transient=1000, lyapunov_time=190.0
         ),
         _KuramotoSivashinsky(
             length=22.0,
             points=32,
             dt=0.5,
-            substeps=4,
+            substeps=12,
             observed=[f"u{i}" for i in range(0, 32, 4)],
             transient=500,
             lyapunov_time=21.0,

@@ -40,12 +40,13 @@ def to_series(table: Table, name: str, options: ReadOptions) -> Series:
         notes += [f"The time is in {_listed(time.used)}.", *axis.notes]
     require_size(places.max() + 1, len(columns))
     values = np.empty((places.max() + 1, len(columns)), order="F")
-    gaps = np.zeros(len(frame), dtype=np.intp)
+    gaps = np.zeros(len(frame), dtype=np.int16)
+    in_place = np.array_equal(places, np.arange(len(values)))
     for channel, column in zip(values.T, columns, strict=True):
         numbers = _numbers(frame[column], mark)
         gaps += np.isnan(numbers)
         channel[:] = np.nan
-        channel[places] = numbers
+        channel[slice(None) if in_place else places] = numbers
     values.flags.writeable = False
     if gaps.any():
         notes.append(

@@ -30,11 +30,11 @@ def read_workbook(path: Path, sheet: str | None) -> Table:
             if sheet is not None and sheet not in book.sheet_names:
                 raise unknown_name("sheet", sheet, map(str, book.sheet_names))
             heads = {
-                name: _texts(book.parse(name, nrows=HEAD_ROWS, **cells))
+                name: _texts(pd.read_excel(book, name, nrows=HEAD_ROWS, **cells))
                 for name in ([sheet] if sheet else book.sheet_names)
             }
             name = max(heads, key=lambda n: sum(any(map(is_value, row)) for row in heads[n]))
-            frame = book.parse(name, **cells)
+            frame = pd.read_excel(book, name, **cells)
             others = " Choose another with --sheet." * (len(book.sheet_names) > 1 and not sheet)
     frame.index += 1
     layout = find_layout(_texts(frame[:HEAD_ROWS]), list(frame.index[:HEAD_ROWS]))
@@ -50,11 +50,12 @@ def _texts(frame: pd.DataFrame) -> list[list[str]]:
 
 
 def read_parquet(path: Path) -> Table:
-    from pyarrow.parquet import read_metadata
+    from pyarrow.parquet import ParquetFile
 
-    shape = read_metadata(path)
-    require_size(shape.num_rows, shape.num_columns)
-    return from_frame(pd.read_parquet(path))
+    with ParquetFile(path, pre_buffer=False) as file:
+        require_size(file.metadata.num_rows, file.metadata.num_columns)
+        # These options hand the columns over without a second copy of the table.
+        return from_frame(file.read().to_pandas(split_blocks=True, self_destruct=True))
 
 
 def read_npy(path: Path) -> Table:

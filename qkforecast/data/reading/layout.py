@@ -4,8 +4,6 @@ import re
 from dataclasses import dataclass
 from statistics import mode
 
-import pandas as pd
-
 from qkforecast.data.reading.date_spellings import looks_like_time
 from qkforecast.data.reading.numbers import MISSING, is_number
 from qkforecast.data.reading.table import Table, column_names, name_rows, require_size
@@ -41,11 +39,13 @@ def body(rows: list[Row]) -> list[Row]:
 def find_layout(rows: list[Row], numbers: list[int]) -> Layout:
     """The layout of `rows` of stripped cells, which the user knows by `numbers`."""
     sample = body(rows)
-    usual = max(map(len, sample), default=0)
-    require_size(0, usual)
+    # Where spaces separate the fields, a row with a gap may hold its time alone.
+    lengths = [len(row) for row in sample if len(row) > 1]
+    width = mode(lengths) if 5 * len(lengths) > len(sample) else 1
+    require_size(0, width)
     valued = [
         place
-        for place in range(usual)
+        for place in range(width)
         if 2 * sum(is_value(row[place]) for row in sample if place < len(row))
         > sum(row[place] not in MISSING for row in sample if place < len(row))
     ]
@@ -64,19 +64,19 @@ def find_layout(rows: list[Row], numbers: list[int]) -> Layout:
     start = next((place for place, row in enumerate(rows) if is_data(row)), len(rows) - 1)
     if _is_numbering(rows[start], sample) and not any(map(any, rows[:start])):
         start += 1
-    width = mode(map(len, sample))
     header = _header(rows[:start], width, valued)
     if header is None:
         names, notes = [], ["There is no header."]
     else:
         # R and pandas leave the column of row labels without a name.
-        names, notes = [""] * (width - len(rows[header])) + rows[header], []
+        unnamed = width - len(rows[header]) if any(row[-1] for row in sample) else 0
+        names, notes = [""] * unnamed + rows[header], []
         # A first row with a bad cell is data all the same, and must not vanish as a title.
         start = next((p for p in range(header + 1, start) if any(map(is_value, rows[p]))), start)
     skipped = [numbers[place] for place in range(start) if place != header and any(rows[place])]
     if skipped:
         notes.append(f"Skipped {name_rows(skipped)} above the data.")
-    names += [""] * (max(usual, len(rows[min(start, len(rows) - 1)])) - len(names))
+    names += [""] * (width - len(names))
     return Layout(start, column_names(names), notes)
 
 

@@ -2,9 +2,11 @@
 
 import csv
 import re
+from itertools import pairwise
 from statistics import mode
 
 from qkforecast.data.reading.layout import Row, body, is_value
+from qkforecast.data.reading.numbers import MISSING
 from qkforecast.data.reading.table import quoted
 from qkforecast.errors import InputError
 
@@ -53,6 +55,7 @@ def find_separator(lines: dict[int, str], decimal: str | None) -> str:
 
 def _is_one_column(lines: dict[int, str], decimal: str | None) -> bool:
     """Whether lines such as 12,5 hold one number with a decimal comma, not two whole ones."""
+    lines = {n: line for n, line in lines.items() if line.strip().strip('"') not in MISSING}
     matches = {n: re.fullmatch(r"(-?\d+)(?:,(\d+))?\s*", line) for n, line in lines.items()}
     pairs = {number: match for number, match in matches.items() if match}
     if not pairs or len(pairs) < len(lines) - 5:
@@ -64,7 +67,7 @@ def _is_one_column(lines: dict[int, str], decimal: str | None) -> bool:
     if decimal:
         return decimal == ","
     wholes = [int(match[1]) for match in pairs.values()]
-    steps = [later - earlier for earlier, later in zip(wholes, wholes[1:], strict=False)]
+    steps = [later - earlier for earlier, later in pairwise(wholes)]
     if steps and mode(steps) and steps.count(mode(steps)) > 0.8 * len(steps):
         return False
     if above or any(re.fullmatch(r"0\d+|", match[2] or "") for match in pairs.values()):

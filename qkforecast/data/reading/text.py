@@ -16,7 +16,7 @@ from qkforecast.data.reading.table import Table, require_size
 from qkforecast.errors import InputError
 
 # A spreadsheet's #N/A or #DIV/0! is a cell, not a comment.
-_COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|%|//|```|sep=.$)")
+_COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|%|//|```|sep=.$|(Source|Notes?):)")
 # With this as its decimal mark, pandas leaves every number that has a mark as text.
 _NO_MARK = "\x01"
 
@@ -48,6 +48,8 @@ def _read_lines(lines: Lines, decimal: str | None, size: int) -> Table:
     width, numbers = len(layout.names), numbers[layout.start :]
     if not numbers:
         raise InputError("There is a header but no data. Give one row for each time.")
+    if len(rows[layout.start]) > width:
+        raise _too_many_fields(numbers[0], len(rows[layout.start]), width)
     require_size(size * len(numbers) // sum(len(head[number]) for number in numbers), width)
 
     decimal = decimal or evident_mark(chain(*body(rows)))
@@ -71,7 +73,7 @@ class _DataLines(io.TextIOBase):
         self._spaced = separator == separators.SPACES
 
     def read(self, size: int | None = -1) -> str:
-        kept = []
+        kept, length = [], 0
         for number, line in self._lines:
             if _COMMENT.match(line) or (line.isspace() and not self._blank_is_gap):
                 continue
@@ -79,7 +81,9 @@ class _DataLines(io.TextIOBase):
                 self._check_cells(number, line)
             kept.append(line)
             self.numbers.append(number)
-            if len(kept) == 1000:
+            length += len(line)
+            # pandas copies whatever exceeds its request again on every call, so stay well under.
+            if size and 0 < size <= 8 * length:
                 break
         require_size(len(self.numbers), self._width)
         return "".join(kept)
@@ -111,12 +115,17 @@ def _parse(source: _DataLines, separator: str, names: list[str], decimal: str) -
             )
     except pd.errors.ParserError as error:
         if found := re.search(r"line (\d+), saw (\d+)", str(error)):
-            raise InputError(
-                f"Row {source.numbers[int(found[1]) - 1]} has {found[2]} fields where the others "
-                f"have {len(names)}. Correct it, or quote the cell that holds the separator."
-            ) from None
+            row = source.numbers[int(found[1]) - 1]
+            raise _too_many_fields(row, int(found[2]), len(names)) from None
         found = re.search(r"starting at row (\d+)", str(error))
         place = f"Row {source.numbers[int(found[1])]}" if found else "A row"
         raise InputError(f"{place} opens a quote that is never closed. Correct it.") from None
     frame.index = pd.Index(source.numbers[: len(frame)])
     return frame
+
+
+def _too_many_fields(row: int, fields: int, width: int) -> InputError:
+    return InputError(
+        f"Row {row} has {fields} fields where the others have {width}. Correct it, or quote the "
+        "cell that holds the separator."
+    )

@@ -34,7 +34,7 @@ def time_axis(times: pd.Index, rows: pd.Index) -> TimeAxis:
         notes.append("The newest row came first; reversed the order.")
     elif not times.is_monotonic_increasing:
         notes.append("The rows were out of order; sorted them by time.")
-    order = np.argsort(times.values, kind="stable")
+    order = times.argsort(kind="stable")
     times, rows = times[order], rows[order]
 
     def pair(first: int) -> str:
@@ -94,7 +94,7 @@ def _steps(times: pd.Index) -> tuple[Floats, Any, str]:
         return distances / usual, number, f"{size:.6g}"
 
     local = times.tz_localize(None)
-    seconds = np.diff(times.values) / np.timedelta64(1, "s")
+    seconds = ((times[1:] - times[:-1]) / pd.Timedelta(seconds=1)).to_numpy()
     step = pd.Timedelta(microseconds=max(1, round(_usual(seconds) * 1e6))).as_unit("us")
     if step >= 28 * _DAY and (local.day.nunique() <= 7 or local.is_month_end.all()):
         months = np.diff(local.year * 12 + local.month)
@@ -103,7 +103,7 @@ def _steps(times: pd.Index) -> tuple[Floats, Any, str]:
             at_end = local.is_month_end.all()
             offset = pd.offsets.MonthEnd(count) if at_end else pd.DateOffset(months=count)
             return months / count, offset, counted(count, "month")
-    if step == _DAY and (local.dayofweek < 5).all() and len(times) > 10:
+    if step == _DAY and (local.day_of_week < 5).all() and len(times) > 10:
         days = local.values.astype("datetime64[D]")
         return np.busday_count(days[:-1], days[1:]) * 1.0, pd.offsets.BDay(), "1 weekday"
     jumps = seconds / step.total_seconds()

@@ -118,12 +118,12 @@ def _rank(name: str, column: pd.Series, place: int, mark: str) -> int:
     if _TIME.intersection(words) and one_way and even(0.2):
         return 4
     if whole and abs(usual) == 1 and one_way and even(0):
-        return 4 if numbers.min() > 1000 else 3 if place == 0 or _COUNTER & {*words} else 1
-    if (
-        whole_name in ("index", "idx", "id", "unnamed")
-        and whole
-        and len({*numbers}) == len(numbers)
-    ):
+        counter = place == 0 or whole_name in (*_COUNTER, "column")
+        return 4 if numbers.min() > 1000 else 3 if counter else 1
+    labels = whole_name in ("index", "idx", "id", "unnamed") or (
+        name == "column1" and np.ptp(numbers) < len(column)
+    )
+    if labels and whole and len({*numbers}) == len(numbers):
         return 2
     return int(one_way and even(0.12 if name == "column1" else 1e-6))
 
