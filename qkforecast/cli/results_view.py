@@ -37,7 +37,7 @@ def show_comparison(results: "Results") -> None:
     from qkforecast.report import tables
 
     if results.entries:
-        _paragraph(f"R² on {results.about['data']}: {results.interval_note}")
+        paragraph(f"R² on {results.about['data']}: {results.interval_note}")
         output.say()
         _show_in_parts(tables.scores_by_horizon(results.entries, compact=True))
     costs = tables.circuit_costs(results.entries, compact=True)
@@ -51,10 +51,10 @@ def show_sweep(results: "Results") -> None:
     from qkforecast.report import tables
 
     if results.entries:
-        _paragraph(f"R² on {results.about['data']}: {results.interval_note}")
+        paragraph(f"R² on {results.about['data']}: {results.interval_note}")
     for table in tables.sweep_tables(results, compact=True):
         output.say()
-        _paragraph(table.caption)
+        paragraph(table.caption)
         _show_in_parts(table)
     _show_verdict(results)
 
@@ -63,10 +63,10 @@ def _show_verdict(results: "Results") -> None:
     if results.verdict:
         output.say("\nVerdict")
     for line in results.verdict:
-        _paragraph(line, "- ")
+        paragraph(line, "- ")
 
 
-def _paragraph(text: str, bullet: str = "") -> None:
+def paragraph(text: str, bullet: str = "") -> None:
     indent = " " * len(bullet)
     # A figure stays on one line with its margin.
     glued = text.replace(" ± ", "\0±\0")

@@ -12,8 +12,8 @@ from qkforecast.backends.base import Backend
 from qkforecast.circuits.template import CircuitBatch
 from qkforecast.data.splits import DataSpec, Split, make_split
 from qkforecast.devices.calibration import Device
-from qkforecast.devices.cost import Cost, pair_cost
-from qkforecast.models.catalog import QUANTUM_KERNELS, ModelOptions, fit_predict
+from qkforecast.devices.cost import Cost, circuit_cost, pair_cost
+from qkforecast.models.catalog import QUANTUM_KERNELS, Fit, ModelOptions, fit_predict
 from qkforecast.models.folds import spaced_rows
 from qkforecast.models.forecaster import KernelForecaster
 from qkforecast.models.metrics import r2, rmse
@@ -38,6 +38,22 @@ def score_model(
     split = windows if isinstance(windows, Split) else make_split(*windows)
     backend = None if backend is None else with_seed(backend, seed)
     fit = fit_predict(model, split, backend=backend, options=options, seed=seed)
+    result = score_fit(fit, split)
+    per_horizon = result.values["figures"]
+    if model in QUANTUM_KERNELS:
+        probe = _KernelProbe(fit.estimator, split)
+        for horizon, figures in enumerate(per_horizon):
+            figures |= probe.figures(horizon)
+        result.arrays.update(probe.pictures(int(np.argmax(split.horizons))))
+    elif model == "qrc" and backend is not None and (device := backend.resolved_device()):
+        batch = fit.estimator.feature_map().encode(split.train.inputs[:1, :, -1])
+        for figures in per_horizon:
+            figures |= _cost(circuit_cost, device, batch)
+    return result
+
+
+def score_fit(fit: Fit, split: Split) -> Result:
+    """Each horizon's scores, each test window's errors, and the forecasts that a report draws."""
     truth, horizons = split.test.targets, split.horizons
     spreads = ((truth - truth.mean(axis=0)) ** 2).sum(axis=2)
     per_horizon: list[dict[str, Any]] = [
@@ -55,11 +71,6 @@ def score_model(
         "spreads": spreads,
         "trace": scaled * split.std[:_TRACE_CHANNELS] + split.mean[:_TRACE_CHANNELS],
     }
-    if model in QUANTUM_KERNELS:
-        probe = _KernelProbe(fit.estimator, split)
-        for horizon, figures in enumerate(per_horizon):
-            figures |= probe.figures(horizon)
-        arrays |= probe.pictures(longest)
     blocks = [block_length(split.test.ends, h, spreads[:, i]) for i, h in enumerate(horizons)]
     return Result({"figures": per_horizon, "blocks": blocks, "settings": fit.settings}, arrays)
 

@@ -11,7 +11,7 @@ from qkforecast.data.spec import DataSpec
 from qkforecast.models.catalog import ModelOptions
 from qkforecast.settings import Settings
 
-DEFAULT_MODELS = ("aerot", "rbf", "matern", "recency", "persistence")
+DEFAULT_MODELS = ("aerot", "joint", "rbf", "matern", "recency", "persistence")
 DEFAULT_BACKENDS = ("exact", "shots", "noisy:kingston")
 MAX_SEEDS = 10_000
 MAX_SHOTS = 10**12

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from qkforecast.backends.base import Backend
 from qkforecast.backends.resolve import resolve_backend
+from qkforecast.backends.simulated_device import SimulatedDevice
 from qkforecast.devices.calibration import Device
 from qkforecast.devices.device import load_device
 from qkforecast.devices.noise_preset import read_noise_preset
@@ -103,7 +104,8 @@ class Venues:
             "source": source,
         }
         backend = resolve_backend(kind, **{k: v for k, v in settings.items() if v is not None})
-        backend.resolved_device()
+        if isinstance(backend, SimulatedDevice) and backend.has_device and noise is None:
+            self.noise(str(backend.noise))  # The default noise belongs in `contents` too.
         return backend
 
     def _located(self, name: str) -> str:
