@@ -25,16 +25,20 @@ _FINALISTS = 12
 _PULSES_FOR_FINALISTS = 20_000
 
 
+class NoLineError(InputError):
+    """The device has no line of qubits for the circuit."""
+
+
 def choose_line(device: Device, size: int, steps_on: Callable[[Line], Sequence[Step]]) -> Line:
     """The line with the smallest error budget for the circuit that `steps_on` compiles."""
     if size > device.num_qubits:
-        raise InputError(
+        raise NoLineError(
             f"The circuit needs {size} qubits and {device.name} has {device.num_qubits}. "
             "Use a larger device or a shorter window."
         )
     if device.pinned is not None:
         if len(device.pinned) != size:
-            raise InputError(
+            raise NoLineError(
                 f"{len(device.pinned)} qubits are pinned, {list(device.pinned)}, but the circuit "
                 f"needs {size}. Pin exactly {size}."
             )
@@ -91,7 +95,7 @@ def _best_lines(device: Device, usage: Usage, count: int) -> list[Line]:
         kept = np.argsort(costs, kind="stable")[:_BEAM]
         lines, costs = np.column_stack([lines[parent], ends[edge]])[kept], costs[kept]
     if not len(lines):
-        raise InputError(
+        raise NoLineError(
             f"{device.name} has no usable line of {size} qubits: only "
             f"{len(device.usable_edges)} of its {len(device.couplers)} edges work in its "
             "calibration. Use another device or fewer qubits."

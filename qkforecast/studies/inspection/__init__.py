@@ -1,0 +1,1 @@
+"""What a circuit costs on a device, how that grows, and which device suits it."""
