@@ -56,17 +56,17 @@ class Noisy(SimulatedDevice):
             return self._aer().overlaps(request)
         table = np.empty((len(request.outcomes), *request.shape))
         symmetric = request.right is None and not request.diagonal
-        for columns in _blocks(request.kets):
+        step = _block_rows(request.left, len(request.outcomes))
+        for columns in _blocks(request.kets, step):
             states = _halves(noise, request.kets[columns], request.folds, None)
-            for rows in [columns] if request.diagonal else _blocks(request.left):
+            for rows in [columns] if request.diagonal else _blocks(request.left, step):
                 if symmetric and rows.start > columns.start:
                     break
-                for out, outcome in zip(table, request.outcomes, strict=True):
-                    effects = _halves(noise, request.left[rows], request.folds, outcome)
-                    if request.diagonal:
-                        out[rows] = np.vecdot(effects, states)
-                    else:
-                        out[rows, columns] = effects @ states.T
+                effects = _halves(noise, request.left[rows], request.folds, request.outcomes)
+                if request.diagonal:
+                    table[:, rows] = np.vecdot(effects, states)
+                else:
+                    table[:, rows, columns] = effects @ states[0].T
         if symmetric:
             below = np.tri(len(request.left), k=-1, dtype=bool)
             for out in table:
@@ -79,7 +79,7 @@ class Noisy(SimulatedDevice):
             return self._aer().measurements(request)
         size = batch.num_qubits
         table = np.empty((len(batch), 2**size))
-        for rows in _blocks(batch):
+        for rows in _blocks(batch, _block_rows(batch)):
             for part in compile_batch(batch[rows], noise.device, Role.WHOLE, request.folds):
                 states = channel_circuit(part, noise).push(part.angles, size)
                 by_place = outcome_probabilities(states, readout_effects(part.line, noise))
@@ -103,9 +103,12 @@ class Noisy(SimulatedDevice):
         return AerShots(**self.get_params(deep=False))
 
 
-def _blocks(batch: CircuitBatch) -> list[slice]:
+def _block_rows(batch: CircuitBatch, copies: int = 1) -> int:
     require_simulable(batch)
-    step = _BLOCK_BYTES // (8 * 4**batch.num_qubits)
+    return max(1, _BLOCK_BYTES // (8 * copies * 4**batch.num_qubits))
+
+
+def _blocks(batch: CircuitBatch, step: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, len(batch), step)]
 
 
@@ -113,18 +116,18 @@ def _blocks(batch: CircuitBatch) -> list[slice]:
     LRUCache(_CACHE_BYTES, getsizeof=lambda table: table.nbytes + 1000),
     key=lambda noise, batch, *rest: (noise.digest, batch.digest, *rest),
 )
-def _halves(noise: Noise, batch: CircuitBatch, folds: int, outcome: int | None) -> Floats:
-    """Each row's effect for `outcome`, or its state if that is None."""
-    size = batch.num_qubits
-    table = np.empty((len(batch), 4**size))
-    for part in compile_batch(
-        batch, noise.device, Role.KET if outcome is None else Role.BRA, folds
-    ):
+def _halves(
+    noise: Noise, batch: CircuitBatch, folds: int, outcomes: tuple[int, ...] | None
+) -> Floats:
+    """(outcomes, rows, 4**qubits) effects, or without outcomes (1, rows, 4**qubits) states."""
+    places = np.arange(batch.num_qubits)
+    table = np.empty((len(outcomes or [0]), len(batch), 4 ** len(places)))
+    for part in compile_batch(batch, noise.device, Role.BRA if outcomes else Role.KET, folds):
         circuit = channel_circuit(part, noise)
-        if outcome is None:
-            table[part.rows] = circuit.push(part.angles, size)
+        if outcomes is None:
+            table[0, part.rows] = circuit.push(part.angles, len(places))
         else:
-            places = np.arange(size)
-            effects = readout_effects(part.line, noise)[places, outcome >> places & 1]
-            table[part.rows] = circuit.pull(part.angles, effects)
+            bits = np.array(outcomes)[:, np.newaxis] >> places & 1
+            effects = readout_effects(part.line, noise)[places, bits]
+            table[:, part.rows] = circuit.pull(part.angles, effects).swapaxes(0, 1)
     return table

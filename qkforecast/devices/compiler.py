@@ -61,6 +61,12 @@ def compile_batch(
     return parts
 
 
+def clear_cache() -> None:
+    """Forget every chosen line and compiled template, as a benchmark of the first call must."""
+    _line.cache_clear()
+    _native.cache_clear()
+
+
 def _logical_part(batch: CircuitBatch, role: Role) -> Part:
     stages = [batch] if batch.amplitudes is None else [load_exactly(batch.amplitudes), batch]
     gates = np.concatenate([stage.template.gates for stage in stages])
@@ -77,7 +83,7 @@ def _logical_part(batch: CircuitBatch, role: Role) -> Part:
         )
     ]
     qubits = tuple(range(batch.num_qubits))
-    return Part(np.arange(len(batch)), steps, angles[:, rotations], qubits, qubits)
+    return Part(np.arange(len(batch)), tuple(steps), angles[:, rotations], qubits, qubits)
 
 
 def _by_content(device: Device, stages: Sequence[Template], *rest: object) -> tuple[object, ...]:

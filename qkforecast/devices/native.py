@@ -38,7 +38,7 @@ class NativeTemplate:
     A run is the one-qubit gates of one qubit between two of its two-qubit gates.
     """
 
-    steps: list[Step]
+    steps: tuple[Step, ...]
     rotations: Ints  # (rotations, 3): run, axis, and the source gate or -1
     fixed_angles: Floats  # where there is no source gate
     sign: float
@@ -99,7 +99,7 @@ def compile_native(
     shape = (len(writer.offsets), 3 * runs)
     cells = np.array(writer.cells, dtype=np.int64).reshape(-1, 2).T
     mixer = csr_array((np.ones(cells.shape[1]), tuple(cells)), shape=shape)
-    return NativeTemplate(steps, table, fixed_angles, sign, mixer, np.array(writer.offsets))
+    return NativeTemplate(tuple(steps), table, fixed_angles, sign, mixer, np.array(writer.offsets))
 
 
 def _native_gates(

@@ -6,6 +6,7 @@ from math import pi
 from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache, cached
 from qiskit.circuit.library import RZZGate
 
 from qkforecast.arrays import Floats
@@ -57,6 +58,7 @@ def with_crosstalk(steps: Sequence[Step], noise: Noise, size: int) -> list[int |
     return order
 
 
+@cached(LRUCache(32), key=lambda part, noise: (part.steps, part.line, noise.digest))
 def channel_circuit(part: Part, noise: Noise) -> ChannelCircuit:
     items: Sequence[Step | Crosstalk] = part.steps
     if noise.zz_hz:

@@ -35,7 +35,7 @@ class Part:
     """
 
     rows: Ints
-    steps: Sequence[Step]
+    steps: tuple[Step, ...]
     angles: Floats
     line: tuple[int, ...]
     readout_places: tuple[int, ...]

@@ -19,7 +19,6 @@ from qkforecast.circuits.feature_map import CircuitMap, FeatureMap
 from qkforecast.errors import InputError, require_integer
 from qkforecast.models.measured_gram import MeasuredGram
 from qkforecast.models.mitigation import Mitigation
-from qkforecast.simulation.statevector import statevectors
 
 # Up to this many windows, simulating their own matrix takes no time worth saving.
 _CHEAP_WINDOWS = 500
@@ -154,13 +153,6 @@ class FidelityKernel(Kernel):
             shots = require_integer("shots", backend.shots, 1)
             stand_in = Shots(max(1, round(shots * signal**2)), getattr(backend, "seed", 0))
         return FidelityKernel(copy(self.feature_map), stand_in, self.mitigation)
-
-    def features(self, X: ArrayLike) -> Floats:
-        """(windows, 4**qubits) real vectors whose dot products are the exact kernel."""
-        states = statevectors(self.resolved_map.encode(X))
-        density = states[:, :, np.newaxis] * states[:, np.newaxis, :].conj()
-        # The real part is symmetric and the imaginary part antisymmetric, so they do not mix.
-        return (density.real + density.imag).reshape(len(states), -1)
 
     def diag(self, X: ArrayLike) -> Floats:
         return np.ones(np.shape(X)[0])

@@ -8,26 +8,45 @@ from qkforecast.arrays import Floats
 
 
 class Repaired(NamedTuple):
-    """The matrix, and columns that span its range; None where that is the whole space."""
+    """
+    Attributes:
+        least_ridge: A smaller ridge penalty would fit the noise that is left in the matrix.
+            Cross-validation cannot see that, since its folds share the matrix's noise.
+        kept: The eigenvectors that remain, where some were dropped.
+        scales: The factor on each window's row and column.
+    """
 
     matrix: Floats
-    span: Floats | None = None
+    least_ridge: float = 0.0
+    kept: Floats | None = None
+    scales: Floats | float = 1.0
+
+    def matching(self, rows: Floats) -> Floats:
+        """Test rows in the matrix's range. Outside it, a regression would only amplify noise."""
+        if self.kept is None:
+            return rows
+        return rows @ self.kept @ self.kept.T * (self.scales * np.mean(self.scales))
 
 
 def repair_gram(matrix: Floats, method: str | None) -> Repaired:
     """
-    clip: drop the negative eigenvalues. shift: raise all until none is negative.
+    clip: drop the negative eigenvalues.
     lowrank: also drop positive ones no larger than the most negative, which are noise as well.
+    shift: raise all by twice the most negative, so that none is left near zero.
     """
-    if method is None:
-        return Repaired(matrix)
     values, vectors = np.linalg.eigh(matrix)
-    lowest = values[0]
-    if lowest >= 0:
+    noise = -values[0]
+    if noise <= 0:
         return Repaired(matrix)
+    if method is None:
+        return Repaired(matrix, least_ridge=2 * noise)
     if method == "shift":
-        return Repaired(matrix - lowest * np.eye(len(matrix)))
-    kept = values > (min(-lowest, values[-1] / 2) if method == "lowrank" else 0.0)
-    span = vectors[:, kept]
-    factor = span * np.sqrt(values[kept])
-    return Repaired(factor @ factor.T, span)
+        return Repaired(matrix + 2 * noise * np.eye(len(matrix)))
+    kept = values > (min(noise, values[-1] / 2) if method == "lowrank" else 0.0)
+    factor = vectors[:, kept] * np.sqrt(values[kept])
+    # Dropping eigenvalues moves the diagonal, which is the best-known part of the matrix.
+    scales = np.sqrt(np.diagonal(matrix) / np.maximum(np.vecdot(factor, factor), 1e-300))
+    factor *= scales[:, np.newaxis]
+    repaired = factor @ factor.T
+    np.fill_diagonal(repaired, np.diagonal(matrix))
+    return Repaired(repaired, noise if method == "clip" else 0.0, vectors[:, kept], scales)

@@ -10,7 +10,7 @@ from qkforecast.arrays import Floats
 from qkforecast.backends.base import Backend
 from qkforecast.backends.requests import Estimate, Overlaps
 from qkforecast.circuits.template import CircuitBatch
-from qkforecast.models.gram_repair import repair_gram
+from qkforecast.models.gram_repair import Repaired, repair_gram
 from qkforecast.models.mitigation import Mitigation
 
 # Keeps a self-fidelity that noise has drowned from being divided by.
@@ -38,7 +38,7 @@ class MeasuredGram:
         # Without a device the self-fidelity is exactly 1, and measuring it would be waste.
         self._rescales = mitigation.diagonal and backend.has_device
         self._mixed = 0.5**batch.num_qubits
-        self._span = None
+        self._repaired: Repaired | None = None
         if whole or self._rescales:
             own = self._fidelities(Overlaps(batch, diagonal=not whole))
             if self._rescales:
@@ -49,7 +49,10 @@ class MeasuredGram:
                 matrix = self._rescaled(matrix, self._signal)
                 np.fill_diagonal(matrix, 1.0)
             is_exact = own.shots is None and not backend.has_device
-            self.matrix, self._span = repair_gram(matrix, None if is_exact else mitigation.repair)
+            self._repaired = (
+                Repaired(matrix) if is_exact else repair_gram(matrix, mitigation.repair)
+            )
+            self.matrix, self.least_ridge = self._repaired.matrix, self._repaired.least_ridge
 
     def rows(self, windows: ArrayLike) -> Floats:
         """(windows, set) entries, projected onto the eigenvectors that the repair kept."""
@@ -58,7 +61,7 @@ class MeasuredGram:
         if self._rescales:
             diagonal = self._fidelities(Overlaps(batch, diagonal=True)).value
             rows = self._rescaled(rows, self._signal_of(diagonal))
-        return rows if self._span is None else rows @ self._span @ self._span.T
+        return rows if self._repaired is None else self._repaired.matching(rows)
 
     def _fidelities(self, request: Overlaps) -> Estimate:
         """All-zeros frequencies after readout correction and extrapolation."""

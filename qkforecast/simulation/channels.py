@@ -57,13 +57,14 @@ class ChannelCircuit:
 
     def push(self, angles: Floats, qubits: int) -> Floats:
         """(rows, 4**qubits): the states that the circuit makes from |0...0>."""
-        start = np.tile(ZERO_STATE, (qubits, 1))
-        return _evolve(self.ops, self.singles, self.doubles, angles, _product(start))
+        start = _product(np.tile(ZERO_STATE, (qubits, 1))).reshape(1, -1)
+        return _evolve(self.ops, self.singles, self.doubles, angles, start, qubits)[:, 0]
 
     def pull(self, angles: Floats, effects: Floats) -> Floats:
-        """(rows, 4**qubits): the effect before the circuit, from (qubits, 4) factors after it."""
+        """(rows, effects, 4**qubits) before the circuit, from (effects, qubits, 4) after it."""
         singles, doubles = (m.transpose(0, 2, 1).copy() for m in (self.singles, self.doubles))
-        return _evolve(self.ops[::-1].copy(), singles, doubles, -angles, _product(effects))
+        ends = np.array([_product(factors) for factors in effects])
+        return _evolve(self.ops[::-1].copy(), singles, doubles, -angles, ends, effects.shape[1])
 
 
 def outcome_probabilities(states: Floats, effects: Floats) -> Floats:
@@ -79,16 +80,19 @@ def _product(factors: Floats) -> Floats:
 
 
 @njit(cache=True, fastmath=True)
-def _evolve(ops: Ints, singles: Floats, doubles: Floats, angles: Floats, start: Floats) -> Floats:
+def _evolve(
+    ops: Ints, singles: Floats, doubles: Floats, angles: Floats, starts: Floats, qubits: int
+) -> Floats:
     """One-qubit channels wait as a 4x4 matrix and join their qubit's next two-qubit channel."""
-    qubits = int(round(np.log2(len(start)) / 2))  # noqa: RUF046
-    states = np.empty((len(angles), len(start)))
+    states = np.empty((len(angles), *starts.shape))
+    spare = np.empty(starts.size)
     waiting = np.empty((qubits, 4, 4))
     fused, half = np.empty((16, 16)), np.empty((16, 16))
     columns = doubles.transpose(0, 2, 1).copy()
     for row in range(len(angles)):
-        state = states[row]
-        state[:] = start
+        # Several starts are one long vector: no channel touches the digit that tells them apart.
+        states[row] = starts
+        state = states[row].reshape(-1)
         for qubit in range(qubits):
             _reset(waiting[qubit])
         for op in range(len(ops)):
@@ -104,7 +108,7 @@ def _evolve(ops: Ints, singles: Floats, doubles: Floats, angles: Floats, start: 
             else:
                 _mix_rows(columns[index], own, 1, half)
                 _mix_rows(half, waiting[qubit + 1], 4, fused)
-                _apply_double(state, fused, 4**qubit)
+                _apply_double(state, fused, 4**qubit, spare)
                 _reset(own)
                 _reset(waiting[qubit + 1])
         for qubit in range(qubits):
@@ -146,10 +150,16 @@ def _apply_single(state: Floats, m: Floats, stride: int) -> None:
 
 
 @njit(cache=True, fastmath=True)
-def _apply_double(state: Floats, columns: Floats, stride: int) -> None:
-    if stride == 1:
-        table = state.reshape(-1, 16)
-        table[:] = table @ columns
-        return
-    for block in state.reshape(-1, 16, stride):
-        block[:] = columns.T @ block
+def _apply_double(state: Floats, columns: Floats, stride: int, spare: Floats) -> None:
+    """Moves the pair's two digits last, so that one matrix product does all the arithmetic."""
+    blocks = state.reshape(-1, 16, stride)
+    moved = spare.reshape(len(blocks), stride, 16)
+    for block in range(len(blocks)):
+        for low in range(stride):
+            for k in range(16):
+                moved[block, low, k] = blocks[block, k, low]
+    result = (spare.reshape(-1, 16) @ columns).reshape(moved.shape)
+    for block in range(len(blocks)):
+        for k in range(16):
+            for low in range(stride):
+                blocks[block, k, low] = result[block, low, k]

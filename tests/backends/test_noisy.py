@@ -134,7 +134,7 @@ def test_strength_can_scale_one_source():
 
     without_readout = gram("calibrated", 0.0, shots=None, source="readout")
     np.testing.assert_allclose(without_readout, gram("depolarising+relaxation", shots=None))
-    with pytest.raises(InputError, match="'crosstalk'.*depolarising, relaxation, readout"):
+    with pytest.raises(InputError, match=r"'crosstalk'.*depolarising, relaxation, readout"):
         gram(source="crosstalk")
 
 

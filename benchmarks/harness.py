@@ -1,0 +1,50 @@
+"""What every benchmark shares: how time and memory are taken, and the form of a result."""
+
+import time
+import tracemalloc
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import median
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Row:
+    """Our time and a peer's for the same work, after the answers were checked to agree."""
+
+    work: str
+    peer: str
+    our_seconds: float
+    peer_seconds: float
+    target: float
+    note: str = ""
+
+    @property
+    def ratio(self) -> float:
+        return self.peer_seconds / self.our_seconds
+
+
+def cpu_seconds(
+    work: Callable[[], T], *, repeats: int = 5, before: Callable[[], object] | None = None
+) -> tuple[float, T]:
+    """The median CPU time of `work`, and its last result. `before` runs untimed each time."""
+    times = []
+    for _ in range(repeats):
+        if before is not None:
+            before()
+        start = time.process_time()
+        result = work()
+        times.append(time.process_time() - start)
+    return median(times), result
+
+
+def peak_bytes(work: Callable[[], object]) -> int:
+    """The most memory that Python and NumPy held for `work` at any moment."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
