@@ -17,7 +17,7 @@ from qkforecast.hashing import derived_seed, digest
 from qkforecast.settings import Settings
 
 # An angle is eight bytes, sent as base64.
-_BYTES_PER_ANGLE = 11
+BYTES_PER_ANGLE = 11
 _BYTES_PER_GATE = 200
 
 
@@ -66,7 +66,7 @@ class Circuits:
 
     @property
     def payload_bytes(self) -> int:
-        return self.values.size * _BYTES_PER_ANGLE + len(self.template) * _BYTES_PER_GATE
+        return self.values.size * BYTES_PER_ANGLE + len(self.template) * _BYTES_PER_GATE
 
     def keys(self, options: JobOptions) -> list[bytes]:
         """A name for each circuit. Circuits of one name are paid for once."""
@@ -139,7 +139,7 @@ def cut(
         return []
     keys = list(wanted)
     slowest = max(circuits.execution_seconds for circuits in work)
-    payload = sum(row.size for _, row in wanted.values()) * _BYTES_PER_ANGLE
+    payload = sum(row.size for _, row in wanted.values()) * BYTES_PER_ANGLE
     jobs = job_count(len(keys), options.executed_shots, slowest, payload)
     order = np.random.default_rng(derived_seed(keys[0].hex(), len(keys))).permutation(len(keys))
     chunks = []

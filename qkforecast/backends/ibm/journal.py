@@ -104,6 +104,10 @@ class Journal:
     def names(self) -> list[str]:
         return [name for (name,) in self.store.query("SELECT name FROM ibm_chunks ORDER BY rowid")]
 
+    def tried(self) -> list[str]:
+        """The chunks that have had an attempt."""
+        return list(dict.fromkeys(attempt.chunk for attempt in self.attempts()))
+
     def places(self) -> dict[bytes, tuple[str, int]]:
         """The chunk of every circuit, and its position there."""
         return {

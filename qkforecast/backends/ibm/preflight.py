@@ -1,7 +1,6 @@
 """The checks before anything is sent. IBM's client makes none of them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -12,21 +11,23 @@ from qkforecast.backends.ibm.chunks import Chunk
 from qkforecast.errors import InputError
 
 
-def check_chunks(chunks: Sequence[Chunk], backend: Any) -> None:
-    """Raise InputError unless `backend`, as calibrated today, can run every chunk in its time."""
-    replan = f"Nothing was sent. Plan again in a new folder, with the device {backend.name}."
-    rep_delay = backend.configuration().default_rep_delay
+def check_chunks(chunks: Sequence[Chunk], device: str, target: Target, rep_delay: float) -> None:
+    """Raise InputError unless the device, as calibrated, can run every chunk in its time."""
+    replan = (
+        f"It was not sent. Plan again with --device {device}, or use a new run folder, "
+        "so that the qubits are chosen on today's calibration."
+    )
     for chunk in chunks:
         _check_limits(chunk)
         for part in chunk.parts:
             constants = [a for s in part.template.data for a in s.params if isinstance(a, float)]
             if not (np.isfinite(part.values).all() and np.isfinite(constants).all()):
                 raise InputError("A circuit's angle is NaN or infinite. Check the feature map.")
-            if fault := _first_fault(part.template, backend.target):
-                raise InputError(f"On today's calibration of {backend.name}, {fault}. {replan}")
+            if fault := _first_fault(part.template, target):
+                raise InputError(f"On today's calibration of {device}, {fault}. {replan}")
             if limits.execution_seconds(rep_delay, 0) > part.execution_seconds * 1.01:
                 raise InputError(
-                    f"{backend.name} now rests {rep_delay * 1e6:,.0f} µs between shots, longer "
+                    f"{device} now rests {rep_delay * 1e6:,.0f} µs between shots, longer "
                     f"than planned, so the jobs would run out of time. {replan}"
                 )
 
@@ -66,11 +67,12 @@ def _first_fault(circuit: QuantumCircuit, target: Target) -> str | None:
 def check_budget(caps: float, committed: float, max_seconds: float) -> None:
     """Raise InputError unless jobs with these `caps` fit beside what is `committed`."""
     if committed + caps > max_seconds:
+        left = max(max_seconds - committed, 0)
         raise InputError(
-            f"This work may take {caps:,.0f} QPU seconds, but {max(max_seconds - committed, 0):,.1f}"
-            f" are left of the budget of {max_seconds:,g}; the run folder's earlier jobs have used "
-            f"or reserved {committed:,.1f}. It was not sent. Use fewer shots or windows, or raise "
-            f"max_seconds (--max-seconds) to {np.ceil(committed + caps):.0f}."
+            f"This work may take {caps:,.0f} QPU seconds, but {left:,.1f} are left of the budget "
+            f"of {max_seconds:,g}; the run folder's earlier jobs have used or reserved "
+            f"{committed:,.1f}. It was not sent. Use fewer shots or windows, or raise max_seconds "
+            f"(--max-seconds) to {np.ceil(committed + caps):.0f}."
         )
 
 

@@ -4,13 +4,25 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from qiskit import QuantumCircuit
 
 from qkforecast.arrays import Ints
 from qkforecast.backends.ibm.chunks import Circuits, JobOptions
 
 
-def run_sampler(mode: Any, parts: Sequence[Circuits], options: JobOptions, **settings: Any) -> Any:
-    """Start a job on `mode`, a back end or a batch. `settings` are further sampler options."""
+def run_sampler(
+    mode: Any,
+    parts: Sequence[Circuits],
+    options: JobOptions,
+    *,
+    keep_delays: bool = False,
+    **settings: Any,
+) -> Any:
+    """Start a job on `mode`, a back end or a batch. `settings` are further sampler options.
+
+    A template's delays fit the calibration that it was planned on. The service schedules by
+    today's, so they are left out; only a simulator needs them, for its idle noise.
+    """
     from qiskit_ibm_runtime import SamplerV2
 
     if options.twirling:
@@ -20,9 +32,22 @@ def run_sampler(mode: Any, parts: Sequence[Circuits], options: JobOptions, **set
             "num_randomizations": options.randomizations,
         }
     if options.decoupling:
-        settings["dynamical_decoupling"] = {"enable": True, "sequence_type": "XpXm"}
-    pubs = [(part.template, part.values) for part in parts]
+        settings["dynamical_decoupling"] = {
+            "enable": True,
+            "sequence_type": "XpXm",
+            "skip_reset_qubits": True,
+        }
+    keep_delays &= not (options.twirling or options.decoupling)
+    pubs = [(p.template if keep_delays else _without_delays(p.template), p.values) for p in parts]
     return SamplerV2(mode=mode, options=settings).run(pubs, shots=options.executed_shots)
+
+
+def _without_delays(circuit: QuantumCircuit) -> QuantumCircuit:
+    bare = circuit.copy_empty_like()
+    for step in circuit.data:
+        if step.name != "delay":
+            bare.append(step, copy=False)
+    return bare
 
 
 def read_counts(result: Any, parts: Sequence[Circuits], options: JobOptions) -> list[Ints]:

@@ -22,7 +22,7 @@ MODES = ("job", "batch")
 class Quote:
     """What is about to be sent. `seconds` is the estimate, and `cap` the most that it can cost."""
 
-    device: str
+    backend: Any
     instance: str
     jobs: int
     circuits: int
@@ -30,6 +30,15 @@ class Quote:
     seconds: float
     cap: int
     remaining_quota: float | None
+
+    def describe(self) -> str:
+        quota = self.remaining_quota
+        return (
+            f"{self.circuits:,} circuits of {self.shots:,} shots in {self.jobs} job(s) on "
+            f"{self.backend.name} will take about {self.seconds:,.0f} QPU seconds, and at most "
+            f"{self.cap:,}. They are charged to the instance {self.instance}"
+            + ("." if quota is None else f", which has {quota:,.0f} s left.")
+        )
 
 
 class Sender:
@@ -58,9 +67,10 @@ class Sender:
     def send(self, names: Sequence[str], approve: Callable[[Quote], None]) -> Quote | None:
         """Send those of `names` that have neither counts nor a job, unless `approve` raises."""
         tracker = self.tracker
+        if self.journal.collected().keys() >= set(names):
+            return None
         # Every chunk that was ever tried, since any of them may have a bill or a stray copy.
-        tried = [attempt.chunk for attempt in self.journal.attempts()]
-        for name in dict.fromkeys([*tried, *names]):
+        for name in dict.fromkeys([*self.journal.tried(), *names]):
             if not tracker.is_settled(name):
                 with self.journal.store.exclusive():
                     tracker.await_unanswered(name)
@@ -80,7 +90,8 @@ class Sender:
 
     def _check(self, chunks: list[Chunk], backend: Any) -> Quote:
         service = self.tracker.service
-        check_chunks(chunks, backend)
+        rep_delay = getattr(backend.configuration(), "default_rep_delay", None) or 0.0
+        check_chunks(chunks, backend.name, backend.target, rep_delay)
         if not service.is_operational(backend):
             raise RunError(f"{backend.name} is offline. Nothing was sent; try again later.")
         cap = sum(map(self._cap, chunks))
@@ -92,7 +103,7 @@ class Sender:
         check_quota(seconds + queued, remaining, service.description)
         circuits, shots = sum(len(c.keys) for c in chunks), chunks[0].options.executed_shots
         return Quote(
-            backend.name, service.description, len(chunks), circuits, shots, seconds, cap, remaining
+            backend, service.description, len(chunks), circuits, shots, seconds, cap, remaining
         )
 
     def _cap(self, chunk: Chunk) -> int:
@@ -114,6 +125,8 @@ class Sender:
         tracker = self.tracker
         rate_pauses = iter(limits.RATE_LIMIT_PAUSES)
         unanswered = 0
+        if chunk.name not in self.journal.names():
+            raise RunError("Another process has withdrawn this work. Run the same command again.")
         # Another process may have sent it, or died trying, since we looked.
         if any(attempt.state == SENDING for attempt in self.journal.attempts(chunk.name)):
             tracker.await_unanswered(chunk.name)

@@ -64,8 +64,12 @@ class Tracker:
         """Where the chunk `name` stands, by the journal alone."""
         if name in self.journal.collected():
             return COLLECTED
+        attempt = self.current(name)
+        return attempt.state if attempt else UNSENT
+
+    def current(self, name: str) -> Attempt | None:
         attempts = self.journal.attempts(name)
-        return (leading(attempts) or attempts[-1]).state if attempts else UNSENT
+        return (leading(attempts) or attempts[-1]) if attempts else None
 
     def needs_sending(self, name: str) -> bool:
         return name not in self.journal.collected() and not leading(self.journal.attempts(name))

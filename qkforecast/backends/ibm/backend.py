@@ -1,0 +1,188 @@
+"""The back end that runs on IBM Quantum."""
+
+import logging
+import platform
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from qkforecast.arrays import Ints
+from qkforecast.backends.ibm.chunks import JobOptions, cut
+from qkforecast.backends.ibm.devices import freeze, ibm_name, live_device, thaw
+from qkforecast.backends.ibm.journal import Journal, split_keys
+from qkforecast.backends.ibm.sender import Quote, Sender
+from qkforecast.backends.ibm.tracker import Tracker
+from qkforecast.backends.ibm.work import work_for
+from qkforecast.backends.requests import Request
+from qkforecast.backends.sampling import SamplingBackend
+from qkforecast.devices.calibration import Device
+from qkforecast.devices.device import DeviceLike, load_device
+from qkforecast.errors import InputError
+from qkforecast.hashing import digest
+from qkforecast.store import FILE_NAME, Record, Result, RunStore
+
+DEFAULT_RUN_DIR = "qkforecast-ibm"
+logger = logging.getLogger("qkforecast.ibm")
+
+
+class IBM(SamplingBackend):
+    """Runtime sampler jobs, inside a budget that the run folder enforces.
+
+    A call waits for its jobs. After any failure the same call resumes, and a circuit whose counts
+    are in the folder is never run again. The folder keeps the calibration of its first use, so
+    that training and test circuits run on the same qubits.
+
+    Args:
+        device: IBM's name for it, such as "ibm_kingston", or "best".
+        max_seconds: The most QPU time that all jobs in the folder may cost together, whichever
+            object or process sent them. Without it nothing is sent.
+        run_dir: The journal's folder; by default qkforecast-ibm in the working directory.
+        qubits: The line of physical qubits to use. None chooses the best.
+        twirling: Twirl gates and measurements. It may round the shots up.
+        decoupling: Fill idle time with dynamical decoupling.
+        mode: "job", or "batch" to queue the jobs of one call together.
+        instance: The IBM instance's name or CRN. A paid one is used only if it is named, here or
+            in the account.
+        max_pending: Wait while this many jobs are queued or running.
+    """
+
+    spends: ClassVar[bool] = True
+    shots: int
+
+    def __init__(
+        self,
+        device: DeviceLike,
+        shots: int = 1024,
+        max_seconds: float | None = None,
+        run_dir: str | Path | None = None,
+        *,
+        qubits: Sequence[int] | None = None,
+        twirling: bool = False,
+        decoupling: bool = False,
+        mode: str = "job",
+        instance: str | None = None,
+        max_pending: int | None = None,
+    ) -> None:
+        self.device = device
+        self.shots = shots
+        self.max_seconds = max_seconds
+        self.run_dir = run_dir
+        self.qubits = qubits
+        self.twirling = twirling
+        self.decoupling = decoupling
+        self.mode = mode
+        self.instance = instance
+        self.max_pending = max_pending
+        # Clones and pickles carry these, so that they all charge one ledger wherever they run.
+        self._origin = Path.cwd()
+        self._host = platform.node()
+
+    @property
+    def folder(self) -> Path:
+        return self._origin / Path(self.run_dir or DEFAULT_RUN_DIR).expanduser()
+
+    @property
+    def seconds_used(self) -> float:
+        """What the folder's jobs have cost. One without a settled bill counts as its cap."""
+        if not self._has_journal():
+            return 0.0
+        with self._store() as store:
+            return Journal(store).committed_seconds()
+
+    @property
+    def has_device(self) -> bool:
+        return True
+
+    def resolved_device(self) -> Device:
+        name = ibm_name(self.device)
+        if self.max_seconds is None and not self._has_journal():
+            # Nothing can run, but circuits can be inspected, which needs no account.
+            try:
+                return load_device(self.device).pin(self.qubits)
+            except InputError:
+                raise self._no_budget() from None
+        with self._store() as store:
+            if not store.has(key := f"ibm.device.{name}"):
+                freeze(store, key, live_device(self._tracker(store).service, self.device))
+            return thaw(store, key).pin(self.qubits)
+
+    def fingerprint(self) -> str:
+        settings = (self.shots, self.twirling, self.decoupling, list(self.qubits or ()))
+        return digest("IBM", ibm_name(self.device), str(self.folder), settings)
+
+    def run(self, request: Request) -> Ints:
+        if self.max_seconds is None and not self._has_journal():
+            raise self._no_budget()
+        device = self.resolved_device()
+        settings = {key: getattr(self, key) for key in ("shots", "twirling", "decoupling")}
+        options = JobOptions.checked({"device": device.name, **settings}, "IBM")
+        with self._store() as store:
+            tracker = self._tracker(store)
+            journal = tracker.journal
+            keys, added = _enter(request, device, options, journal)
+            places = journal.places()
+            names = list(dict.fromkeys(places[key][0] for key in keys))
+            try:
+                if self.max_seconds is not None or any(map(tracker.needs_sending, names)):
+                    self._sender(tracker).send(names, _announce)
+            finally:
+                # Smaller requests must not come to depend on work that was refused.
+                journal.forget_unsent(added)
+            if not journal.collected().keys() >= set(names):
+                tracker.collect(names, wait=True)
+                again = "Make the same call again, and only what is missing is sent."
+                tracker.require_counts(names, resend=again, retry=again)
+            return journal.counts(keys)
+
+    def _has_journal(self) -> bool:
+        return (self.folder / FILE_NAME).is_file()
+
+    def _store(self) -> RunStore:
+        if platform.node() != self._host and not self._has_journal():
+            raise InputError(
+                f"This IBM back end was made on {self._host}, and its ledger {self.folder} is not "
+                "on this machine, so the budget could not hold. Use a run_dir that both share."
+            )
+        return RunStore(self.folder)
+
+    def _tracker(self, store: RunStore) -> Tracker:
+        return Tracker(Journal(store), self.instance, logger.info)
+
+    def _sender(self, tracker: Tracker) -> Sender:
+        if self.max_seconds is None:
+            raise self._no_budget()
+        return Sender(tracker, self.max_seconds, self.mode, self.max_pending)
+
+    def _no_budget(self) -> InputError:
+        return InputError(
+            "IBM spends QPU time, so it needs a budget. Give max_seconds, as in "
+            f"IBM({ibm_name(self.device)!r}, max_seconds=60), or simulate with Noisy."
+        )
+
+
+def _enter(
+    request: Request, device: Device, options: JobOptions, journal: Journal
+) -> tuple[Sequence[bytes], list[str]]:
+    """The keys of the request's circuits, and the chunks that were added for the new ones."""
+    store = journal.store
+    # Remembered by request, since another release may compile the same pair differently.
+    label = f"ibm.request.{digest(request.digest, options.model_dump(), device.pinned)}"
+    if store.has(label):
+        keys = split_keys(store.arrays(label)["keys"].tobytes())
+        if journal.places().keys() >= set(keys):
+            return keys, []
+    work = work_for(request, device, options)
+    with store.transaction():
+        journal.add(chunks := cut(work.circuits, options, frozenset(journal.places())))
+        joined = np.frombuffer(b"".join(work.keys), dtype=np.uint8)
+        store.put([Record.of(label, "request", Result({}, {"keys": joined}))])
+    return work.keys, [chunk.name for chunk in chunks]
+
+
+def _announce(quote: Quote) -> None:
+    logger.info(
+        "Sending %d circuits to %s: about %.0f QPU seconds, at most %d.",
+        *(quote.circuits, quote.backend.name, quote.seconds, quote.cap),
+    )

@@ -1,0 +1,94 @@
+"""IBM's devices as ours: their names, the best of them, and a calibration frozen on disk."""
+
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+
+from qkforecast.backends.ibm import limits
+from qkforecast.backends.ibm.service import Service
+from qkforecast.circuits.aerot import AeRot
+from qkforecast.circuits.template import CircuitBatch
+from qkforecast.devices.calibration import Coupler, Device, Spelling
+from qkforecast.devices.cost import pair_cost
+from qkforecast.devices.device import DeviceLike, load_device
+from qkforecast.devices.preset import DevicePreset
+from qkforecast.errors import InputError
+from qkforecast.settings import presets
+from qkforecast.store import Record, Result, RunStore
+
+BEST = "best"
+
+
+def ibm_name(device: DeviceLike) -> str:
+    """What IBM calls a device: "kingston", a snapshot of it or a preset of it is ibm_kingston."""
+    name = device if isinstance(device, str | Path) else getattr(device, "name", None)
+    if name is None:
+        raise InputError(f"device is {device!r}; give a name such as 'ibm_kingston', or 'best'.")
+    if preset := _preset(device):
+        if preset.snapshot is None:
+            raise InputError(
+                f"The device {device} is not one of IBM's, since its file names no 'snapshot'. "
+                "Give a name such as 'kingston', or simulate it with noisy:DEVICE."
+            )
+        name = preset.snapshot
+    name = str(name).strip().lower().removeprefix("fake").removeprefix("_")
+    return name if "_" in name or name == BEST else f"ibm_{name}"
+
+
+def live_device(service: Service, device: DeviceLike, batch: CircuitBatch | None = None) -> Device:
+    """Today's calibration. "best" gives the most signal per QPU second for pairs from `batch`."""
+    if (name := ibm_name(device)) != BEST:
+        live = load_device(service.backend(name))
+        preset = _preset(device)
+        return live if preset is None else preset.applied_to(live, name).pin(preset.qubits)
+    batch = batch or AeRot().encode(np.ones((1, 32)))
+    ranked = []
+    for name, listing in service.devices().items():
+        if listing["status"]["name"] != "online":
+            continue
+        candidate = load_device(service.backend(name))
+        try:
+            cost = pair_cost(candidate, batch[:1])
+        except InputError:  # It has no working line of this length.
+            continue
+        seconds = limits.execution_seconds(candidate.rep_delay, cost.duration)
+        # A corrected entry's variance falls with the shots and with the square of the signal.
+        ranked.append((cost.budget.fidelity**2 / seconds, candidate))
+    if not ranked:
+        raise InputError(
+            f"No device of the instance {service.description} is online with a working line of "
+            f"{batch.num_qubits} qubits. Try again later, or name a snapshot such as kingston."
+        )
+    return max(ranked, key=lambda entry: entry[0])[1]
+
+
+def _preset(device: DeviceLike) -> DevicePreset | None:
+    if isinstance(device, Path) or str(device).lower().endswith(".toml"):
+        return DevicePreset.from_toml(str(device))
+    path = presets("backends").get(device) if isinstance(device, str) else None
+    return None if path is None else DevicePreset.from_toml(path)
+
+
+def freeze(store: RunStore, key: str, device: Device) -> None:
+    """Keep a calibration in a run folder. The first one under `key` stays for ever."""
+    parts = {f.name: getattr(device, f.name) for f in fields(device) if f.name != "source_target"}
+    arrays = {name: part for name, part in parts.items() if isinstance(part, np.ndarray)}
+    values = {name: part for name, part in parts.items() if name not in arrays}
+    values["couplers"] = list(device.couplers.values())
+    store.put([Record.of(key, device.name, Result(values, arrays))])
+
+
+def thaw(store: RunStore, key: str) -> Device:
+    values = store.values(key) or {}
+    couplers = {
+        (min(pair), max(pair)): Coupler(gate, tuple(pair), error, ticks)
+        for gate, pair, error, ticks in values["couplers"]
+    }
+    restored = {
+        "couplers": couplers,
+        "pinned": values["pinned"] and tuple(values["pinned"]),
+        "estimated": tuple(values["estimated"]),
+        **{gate: Spelling(values[gate][0], tuple(values[gate][1])) for gate in ("rz", "sx")},
+    }
+    return Device(**{**values, **store.arrays(key), **restored})

@@ -1,0 +1,1 @@
+"""A forecasting experiment on an IBM device: planned, submitted, collected and compared."""

@@ -1,0 +1,167 @@
+"""Submitting, following, collecting and cancelling a plan. Each call may be repeated safely."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from qkforecast.arrays import Progress
+from qkforecast.backends.exact import Exact
+from qkforecast.backends.ibm.journal import Journal
+from qkforecast.backends.ibm.sender import Quote, Sender
+from qkforecast.backends.ibm.tracker import Notify, Tracker
+from qkforecast.devices.cost import pair_cost
+from qkforecast.devices.device import load_device
+from qkforecast.errors import InputError, RunError
+from qkforecast.models.tunable import kernel_inputs, with_params
+from qkforecast.store import RunStore
+from qkforecast.studies.hardware.comparison import checked_mitigation, compare_counts
+from qkforecast.studies.hardware.plan import Frozen, read_plan
+
+_BUDGET = "ibm.max_seconds"
+# Below this share of the best line's signal, planning again is worth a mention.
+_WORTH_REPLANNING = 0.9
+
+
+def _quiet(_: str) -> None:
+    pass
+
+
+@contextmanager
+def _tracking(folder: str | Path, instance: str | None, notify: Notify) -> Iterator[Tracker]:
+    with RunStore(folder, create=False) as store:
+        yield Tracker(Journal(store), instance, notify)
+
+
+def submit(
+    folder: str | Path,
+    approve: Callable[[Quote], bool],
+    *,
+    mode: str = "job",
+    max_seconds: float | None = None,
+    max_pending: int | None = None,
+    give_up: Sequence[str] = (),
+    instance: str | None = None,
+    notify: Notify = _quiet,
+) -> Quote | None:
+    """Send what the plan still lacks. Returns what was sent, or None if nothing was missing.
+
+    Args:
+        approve: Sees the cost after every check has passed. Nothing is sent unless it agrees.
+        max_seconds: A new budget for the whole folder, in place of the plan's.
+        give_up: Jobs whose results cannot be had, and whose circuits are to be paid for again.
+    """
+    with _tracking(folder, instance, notify) as tracker:
+        store = tracker.journal.store
+        plan = read_plan(store)
+        if plan.rehearsal:
+            raise InputError(f"{folder} holds a rehearsal. Submit the folder of the plan itself.")
+        budget = _budget(store) if max_seconds is None else max_seconds
+        sender = Sender(tracker, budget, mode, max_pending)
+
+        def consent(quote: Quote) -> None:
+            if not tracker.journal.attempts():
+                _compare_qubits(Frozen.load(store), quote.backend, notify)
+            if not approve(quote):
+                raise InputError("Nothing was submitted. Answer yes, or pass --yes, to spend.")
+            store.set(_budget_key(store), sender.max_seconds)
+
+        for job_id in give_up:
+            tracker.give_up(job_id)
+        return sender.send(plan.chunks, consent)
+
+
+def _budget_key(store: RunStore) -> str:
+    return f"{_BUDGET}.{read_plan(store).request}"
+
+
+def _budget(store: RunStore) -> float:
+    return float(store.get(_budget_key(store), read_plan(store).options.max_seconds))
+
+
+def _compare_qubits(frozen: Frozen, backend: Any, notify: Notify) -> None:
+    """Say so if today's calibration has a clearly better line than the plan's."""
+    plan, today = frozen.plan, load_device(backend)
+    model = plan.design.forecaster(Exact(), "none", 1, 0)
+    kernel = with_params(model.kernel, plan.design.params)
+    batch = kernel.resolved_map.encode(kernel_inputs(kernel, frozen.windows["train_inputs"][:1])[0])
+    planned, best = (pair_cost(device, batch) for device in (today.pin(plan.qubits), today))
+    if planned.budget.fidelity < _WORTH_REPLANNING * best.budget.fidelity:
+        notify(
+            f"Today the planned qubits should keep {planned.budget.fidelity:.0%} of the signal, "
+            f"and the qubits {list(best.qubits)} {best.budget.fidelity:.0%}. To use those, plan "
+            f"again with --device {plan.device}."
+        )
+
+
+def status(
+    folder: str | Path, *, instance: str | None = None, notify: Notify = _quiet
+) -> dict[str, Any]:
+    """Where each job stands. It cancels duplicates and stores the counts that are ready."""
+    with _tracking(folder, instance, notify) as tracker:
+        tracker.collect(tracker.journal.tried(), wait=False)
+        return _standing(tracker)
+
+
+def _standing(tracker: Tracker) -> dict[str, Any]:
+    journal, jobs = tracker.journal, []
+    for name in journal.names():
+        attempts, state = journal.attempts(name), tracker.state(name)
+        current = tracker.current(name)
+        jobs.append(
+            {
+                "job_id": journal.collected().get(name) or (current and current.job_id),
+                "state": state,
+                "circuits": len(journal.chunk(name).keys),
+                "attempts": len(attempts),
+                "seconds": sum(attempt.committed_seconds for attempt in attempts),
+                "reason": current.reason if current else "",
+                "tag": journal.tag(name),
+            }
+        )
+    return {"jobs": jobs, "seconds": journal.committed_seconds()}
+
+
+def cancel(
+    folder: str | Path, *, instance: str | None = None, notify: Notify = _quiet
+) -> dict[str, Any]:
+    """Cancel the jobs that have not ended. Counts are kept, and `submit` can resume later."""
+    with _tracking(folder, instance, notify) as tracker:
+        tried = tracker.journal.tried()
+        cancelled = tracker.cancel(tried)
+        try:
+            tracker.collect(tried, wait=False)
+        except RunError as error:  # The jobs are cancelled all the same.
+            notify(str(error))
+        return {"cancelled": cancelled, **_standing(tracker)}
+
+
+def collect(
+    folder: str | Path,
+    *,
+    wait: bool = False,
+    mitigation: str | None = None,
+    instance: str | None = None,
+    progress: Progress | None = None,
+    notify: Notify = _quiet,
+) -> dict[str, Any]:
+    """Store the counts and return the comparison. Once all are stored it needs no network.
+
+    It never submits. `mitigation` replaces the plan's.
+    """
+    with _tracking(folder, instance, notify) as tracker:
+        journal = tracker.journal
+        plan = read_plan(journal.store)
+        mitigation = checked_mitigation(plan, mitigation)
+        if not journal.collected().keys() >= set(plan.chunks):
+            tried = [name for name in plan.chunks if journal.attempts(name)]
+            if not tried:
+                start = "rehearse" if plan.rehearsal else "submit"
+                raise InputError(f"No job has been sent. Run `qkforecast ibm {start}` first.")
+            tracker.collect(tried, wait=wait, progress=progress)
+            tracker.require_counts(
+                plan.chunks,
+                resend=f"`qkforecast ibm submit {folder}` sends only what is missing.",
+                retry="Collect again later, or pass --wait.",
+            )
+        return compare_counts(journal.store, mitigation)

@@ -1,0 +1,75 @@
+"""A plan's jobs, run through the same sampler calls on a local noisy simulator."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qkforecast.arrays import Ints, Progress
+from qkforecast.backends.ibm.chunks import Circuits, JobOptions
+from qkforecast.backends.ibm.journal import Journal
+from qkforecast.backends.ibm.preflight import check_chunks
+from qkforecast.backends.ibm.sampler import read_counts, run_sampler
+from qkforecast.backends.noisy import Noisy
+from qkforecast.devices.targets import target_of
+from qkforecast.hashing import derived_seed
+from qkforecast.store import RunStore
+from qkforecast.studies.hardware.comparison import checked_mitigation, compare_counts
+from qkforecast.studies.hardware.plan import Frozen
+
+FOLDER = "rehearsal"
+# Aer copies the circuit for each row of parameters, so memory grows with rows times gates.
+_GATES_PER_CALL = 100_000
+
+
+def rehearsal_folder(folder: str | Path) -> Path:
+    """Simulated counts live apart, so that they can never stand in for measured ones."""
+    return Path(folder) / FOLDER
+
+
+def rehearse(
+    folder: str | Path, *, mitigation: str | None = None, progress: Progress | None = None
+) -> dict[str, Any]:
+    """The comparison that `collect` would give, with Aer in the device's place. It resumes."""
+    from qiskit_aer import AerSimulator
+
+    with RunStore(folder, create=False) as store:
+        frozen = Frozen.load(store)
+        chunks = list(map(Journal(store).chunk, frozen.plan.chunks))
+    plan, device = frozen.plan.model_copy(update={"rehearsal": True}), frozen.device
+    mitigation = checked_mitigation(plan, mitigation)
+    target = target_of(device)
+    check_chunks(chunks, plan.device, target, device.rep_delay)
+    noise = Noisy(device).resolved_noise().aer_model(plan.qubits)
+    noise.add_basis_gates(["x"])  # Decoupling's pulses.
+    simulator = AerSimulator(method="density_matrix", noise_model=noise, target=target)
+    with RunStore(rehearsal_folder(folder)) as store, store.exclusive():
+        replace(frozen, plan=plan).save(store, chunks)
+        journal = Journal(store)
+        missing = [chunk for chunk in chunks if chunk.name not in journal.collected()]
+        done, total = 0, sum(len(chunk.keys) for chunk in missing)
+        for chunk in missing:
+            counts = []
+            for part in chunk.parts:
+                pieces = []
+                for piece in _pieces(part, chunk.options):
+                    seed = derived_seed(plan.options.seed, piece.values)
+                    pieces.append(_sample(simulator, piece, chunk.options, seed))
+                    done += len(piece)
+                    if progress:
+                        progress(done, total)
+                counts.append(np.vstack(pieces))
+            journal.save_counts(chunk.name, "simulated", counts)
+        return compare_counts(store, mitigation)
+
+
+def _pieces(part: Circuits, options: JobOptions) -> list[Circuits]:
+    step = max(1, _GATES_PER_CALL // (len(part.template) * options.randomizations))
+    return [replace(part, values=part.values[at : at + step]) for at in range(0, len(part), step)]
+
+
+def _sample(simulator: Any, part: Circuits, options: JobOptions, seed: int) -> Ints:
+    settings = {"seed_simulator": seed}
+    job = run_sampler(simulator, [part], options, keep_delays=True, simulator=settings)
+    return read_counts(job.result(), [part], options)[0]

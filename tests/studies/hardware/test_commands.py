@@ -1,0 +1,219 @@
+"""`qkforecast ibm` from plan to comparison, with the real client and a mock service."""
+
+import io
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from qkforecast.backends.ibm import limits
+from qkforecast.circuits.loaders import choose
+from qkforecast.store import RunStore
+from qkforecast.studies.hardware.plan import KIND, load_plan
+from tests.backends.ibm.fixtures import mock  # noqa: F401
+from tests.backends.ibm.mock_device import active_qubits
+from tests.backends.ibm.mock_service import KEY, LIVE, snapshot
+
+# ruff: noqa: F811
+
+SMALL = ("--train", 8, "--test", 4, "--window", 8, "--horizons", "1,2", "--channels", 1)
+
+
+@pytest.fixture
+def plan(cli, mock, tmp_path):
+    """Plans on a five-qubit device into `plan.folder`."""
+    mock.devices = ["ibm_manila"]
+
+    def make(*more, seconds=30):
+        fixed = ("--device", "manila", "--max-seconds", seconds, "--loader-gates", 3)
+        return cli("ibm", "plan", *SMALL, *fixed, "--out", make.folder, "--json", *more)
+
+    make.folder = tmp_path / "run"
+    return make
+
+
+def assert_noiseless_counts_give_the_exact_gram(folder):
+    plan = load_plan(folder)
+    with RunStore(folder) as store:
+        entries = store.arrays(store.study(KIND)["entries"])
+    exact, shots = entries["exact"], plan.design.shots
+    error = np.abs(entries[f"{plan.label} raw"] - exact)
+    assert exact.std() > 0.1
+    assert (error <= 4.5 * np.sqrt(exact * (1 - exact) / shots) + 2 / shots).all()
+    assert entries[f"{plan.label} diagonal"].min() == 1
+
+
+def test_plan_submit_and_collect_in_separate_processes(mock, tmp_path):
+    def run(*arguments):
+        command = [sys.executable, "-m", "qkforecast", "ibm", *map(str, arguments), "--json"]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+        assert KEY not in done.stdout + done.stderr
+        assert "Warning" not in done.stderr
+        return json.loads(done.stdout)
+
+    folder, mock.hold = tmp_path / "run", True
+    options = ("--max-seconds", 30, "--loader-gates", 3, "--qubits", "153,154,155", "--twirling")
+    planned = run("plan", *SMALL, *options, "--out", folder)
+    assert not mock.requests
+    assert run("submit", folder, "--yes")["jobs"] == planned["jobs"] == 1
+    mock.finish()
+    outcome = run("collect", folder, "--wait")
+
+    (job,) = mock.jobs.values()
+    assert job.executions == planned["circuits"] * planned["shots"]
+    assert [active_qubits(item.circuit) for item in job.program.items] == [[153, 154, 155]]
+    assert job.seconds == outcome["seconds"] < planned["seconds"] < job.request["cost"] <= 30
+    assert_noiseless_counts_give_the_exact_gram(folder)
+    assert [(row["model"], row["backend"]) for row in outcome["results"][::2]] == [
+        ("aerot", "ibm:ibm_kingston"),
+        ("aerot", "noisy:kingston"),
+        ("aerot", "exact"),
+        ("rbf", None),
+        ("matern", None),
+        ("recency", None),
+    ]
+    assert outcome["calibration"]["qubits"].keys() == {"153", "154", "155"}
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert folder / "report.html" in files
+    assert not any(KEY.encode() in path.read_bytes() for path in files)
+
+
+def test_collect_works_again_offline_with_another_mitigation(
+    cli, mock, plan, tmp_path, monkeypatch
+):
+    data = tmp_path / "wave.csv"
+    data.write_text("level\n" + "\n".join(map(str, np.sin(0.4 * np.arange(200)))))
+    assert plan(data, "--landmarks", 4, "--mitigation", "none").json["circuits"] == 10 + 8 * 5
+    data.unlink()
+    cli("ibm", "submit", plan.folder, "--yes")
+    first = cli("ibm", "collect", plan.folder, "--json").json
+    assert first["results"][0]["r2"] == pytest.approx(first["results"][4]["r2"], abs=0.05)
+
+    mock.requests.clear()
+    moved = shutil.move(plan.folder, tmp_path / "moved")
+    # As if a later release loaded the same windows with other angles.
+    fit = choose._fit
+    monkeypatch.setattr(choose, "_fit", lambda *a: fit(*a)._replace(values=0.5 * fit(*a).values))
+    assert cli("ibm", "collect", moved, "--json").json["results"][:2] == first["results"][:2]
+    other = cli("ibm", "collect", moved, "--mitigation", "readout+shift", "--json").json
+    assert other["gram"][0]["raw_error"] == first["gram"][0]["raw_error"]
+    assert other["gram"][0]["error"] != first["gram"][0]["error"]
+    refused = cli("ibm", "collect", moved, "--mitigation", "zne")
+    assert (refused.code, "tripled gates" in refused.err) == (2, True)
+    assert not mock.requests
+
+
+def test_a_plan_with_extrapolation_runs_every_pair_twice(cli, plan):
+    assert plan("--mitigation", "default+zne").json["circuits"] == 2 * (36 + 4 * 9)
+    cli("ibm", "submit", plan.folder, "--yes")
+    shown = cli("ibm", "collect", plan.folder)
+    assert_noiseless_counts_give_the_exact_gram(plan.folder)
+    assert "QPU seconds" in shown.out
+    assert max(len(line) for line in shown.out.splitlines() if "  " in line) <= 80
+
+
+@pytest.mark.parametrize(("answer", "jobs"), [("", 0), ("n\n", 0), ("\n", 0), ("y\n", 1)])
+def test_submit_shows_the_cost_and_asks(cli, mock, plan, monkeypatch, answer, jobs):
+    plan()
+    monkeypatch.setattr("sys.stdin", io.StringIO(answer))
+    outcome = cli("ibm", "submit", plan.folder, "--json")
+    assert "at most 30" in outcome.err
+    assert (len(mock.jobs), outcome.code) == (jobs, 0 if jobs else 2)
+    assert outcome.json["jobs"] == 1 if jobs else outcome.out == ""
+
+
+def test_status_cancel_and_resume(cli, mock, plan, monkeypatch):
+    def states():
+        return [job["state"] for job in cli("ibm", "status", plan.folder, "--json").json["jobs"]]
+
+    monkeypatch.setattr(limits, "PREFERRED_JOB_SECONDS", 15)
+    plan()
+    assert states() == ["not sent"] * 2
+    assert cli("ibm", "collect", plan.folder).code == 2
+    mock.hold = True
+    cli("ibm", "submit", plan.folder, "--yes", "--mode", "batch")
+    mock.run(mock.having(*LIVE)[0])
+    assert states() == ["collected", "queued"]
+    assert "--wait" in cli("ibm", "collect", plan.folder).err
+    assert cli("ibm", "cancel", plan.folder, "--json").json["cancelled"] == 1
+    assert "ibm submit" in cli("ibm", "collect", plan.folder, "--wait").err
+    mock.hold = False
+    assert cli("ibm", "submit", plan.folder, "--yes", "--json").json["jobs"] == 1
+    assert cli("ibm", "collect", plan.folder, "--wait", "--json").json["seconds"] == mock.seconds
+    assert_noiseless_counts_give_the_exact_gram(plan.folder)
+
+
+def test_a_plan_is_replaced_only_until_it_is_sent(cli, mock, plan):
+    plan(seconds=20)
+    second = plan().json
+    cli("ibm", "submit", plan.folder, "--yes")
+    assert [job.executions for job in mock.jobs.values()] == [72 * second["shots"]]
+    assert len(cli("ibm", "status", plan.folder, "--json").json["jobs"]) == 1
+    assert plan().json == second
+    assert "holds another plan" in plan(seconds=20).err
+
+
+def test_a_qubit_that_died_since_the_snapshot_is_refused_then_avoided(cli, mock, plan):
+    victim = next(qubit for qubit in plan().json["qubits"] if qubit != 2)
+    properties = mock.properties["ibm_manila"] = json.loads(snapshot("ibm_manila", "props"))
+    for figure in properties["qubits"][victim]:
+        if figure["name"].startswith(("readout_error", "prob_meas")):
+            figure["value"] = 0.5
+    refused = cli("ibm", "submit", plan.folder, "--yes")
+    assert (refused.code, len(mock.jobs)) == (2, 0)
+    assert f"dead on qubit {victim}" in refused.err
+    assert victim not in plan("--device", "ibm_manila").json["qubits"]
+    assert cli("ibm", "submit", plan.folder, "--yes").code == 0
+
+
+def test_without_an_account_ibms_name_falls_back_on_the_snapshot(plan, monkeypatch):
+    monkeypatch.delenv("QISKIT_IBM_TOKEN")
+    assert "snapshot of ibm_manila" in plan("--device", "ibm_manila").err
+    assert "QISKIT_IBM_TOKEN" in plan("--device", "best").err
+
+
+@pytest.mark.parametrize("extras", [(), ("--twirling", "--decoupling")])
+def test_a_rehearsal_is_labelled_and_kept_apart(cli, mock, plan, extras):
+    plan("--shots", 128, "--landmarks", 5, *extras)
+    outcome = cli("ibm", "rehearse", plan.folder, "--json").json
+    assert not mock.requests
+    assert (outcome["simulated"], outcome["seconds"]) == (True, 0)
+    assert outcome["results"][0]["backend"] == "simulated:rehearsal-manila"
+    rehearsed, noisy = outcome["gram"]
+    assert rehearsed["self_fidelity"] == pytest.approx(noisy["self_fidelity"], abs=0.1)
+    assert rehearsed["self_fidelity"] < 0.95
+    assert rehearsed["error"] < 0.08
+    copy = plan.folder / "rehearsal"
+    assert "SIMULATED" in (copy / "report.html").read_text()
+    assert "SIMULATED" in cli("ibm", "collect", copy).out
+    assert cli("ibm", "submit", copy, "--yes").code == 2
+    assert cli("ibm", "collect", plan.folder).code == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("--max-seconds", 2), "Raise --max-seconds to 3"),
+        (("--max-seconds", "nan"), "max_seconds"),
+        (("--model", "rbf"), "not a quantum kernel"),
+        (("--device", "atlantis"), "Unknown device"),
+        (("--device", "custom"), "not one of IBM's"),
+        (("--qubits", "0,2,4"), "not neighbours"),
+        (("--window", 12), "power of two"),
+        (("--mitigation", "magic"), "Unknown mitigation"),
+    ],
+)
+def test_a_bad_plan_is_refused_and_leaves_nothing(plan, arguments, message):
+    outcome = plan(*arguments)
+    assert (outcome.code, outcome.out) == (2, "")
+    assert message in outcome.err
+    assert not plan.folder.exists()
+
+
+@pytest.mark.parametrize("command", ["submit", "status", "collect", "cancel", "rehearse"])
+def test_a_folder_without_a_run(cli, mock, tmp_path, command):
+    assert cli("ibm", command, tmp_path / "nothing").code == 2
