@@ -26,8 +26,13 @@ _MOST_FAILURES = 5
 def run(study: "Study", out: Path | None, jobs: int | None, scheduler: str | None) -> "Results":
     for note in study.notes:
         output.note(note)
-    with output.progress("Fitting") as progress:
-        results = study.run(out, jobs=jobs, scheduler=scheduler, progress=progress)
+    try:
+        with output.progress("Fitting") as progress:
+            results = study.run(out, jobs=jobs, scheduler=scheduler, progress=progress)
+    except KeyboardInterrupt:
+        if out is not None:
+            output.note(f"Stopped. Finished work is kept in {out}; the same command resumes it.")
+        raise
     for failure in results.failures[:_MOST_FAILURES]:
         output.note(f"Failed: {failure.task}: {failure.error}")
     return results

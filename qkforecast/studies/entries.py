@@ -27,6 +27,7 @@ class Entry:
         leads: A quantum model's R² less each classical model's, paired.
         best: The classical model with the highest R² at this point and horizon.
         exact_r2: The same model on the exact back end, and `change` the paired step from it.
+        blocks: As in `Score`.
     """
 
     cell: Cell
@@ -38,6 +39,7 @@ class Entry:
     best: str | None = None
     exact_r2: float | None = None
     change: Interval | None = None
+    blocks: float | None = None
 
     def row(self) -> dict[str, Any]:
         cell, lead = self.cell, self.leads.get(self.best or "")
@@ -91,6 +93,7 @@ def read_entries(
                     best=max(leads, key=lambda name: rivals[name].r2.mean, default=None),
                     exact_r2=exact[index].r2.mean if exact else None,
                     change=(own.score - exact[index].score).interval() if exact else None,
+                    blocks=own.score.blocks,
                 )
 
 

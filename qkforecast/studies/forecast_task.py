@@ -76,7 +76,12 @@ def score_fit(fit: Fit, split: Split) -> Result:
 
 
 def with_seed(backend: Backend, seed: int) -> Backend:
-    return copy(backend).set_params(seed=seed) if hasattr(backend, "seed") else backend
+    if not hasattr(backend, "seed"):
+        return backend
+    # set_params inspects a signature each time, which a grid of many thousand points would feel.
+    seeded = copy(backend)
+    vars(seeded)["seed"] = seed
+    return seeded
 
 
 class _KernelProbe:

@@ -69,6 +69,11 @@ class Score:
     def seeds(self) -> int:
         return int(np.isfinite(self.per_seed).sum())
 
+    @property
+    def blocks(self) -> float | None:
+        """About how many independent stretches the test span holds, where all seeds share one."""
+        return None if self.influence is None else len(self.influence) / self.block
+
     def interval(self) -> Interval | None:
         """Student's interval, or None if no seed has a result."""
         values = self.per_seed[np.isfinite(self.per_seed)]
@@ -79,8 +84,7 @@ class Score:
         mean = float(values[0] + offsets.mean())
         variance = offsets.var(ddof=1) / len(values) if len(values) > 1 else 0.0
         freedom = len(values) - 1.0
-        if self.influence is not None:
-            blocks = len(self.influence) / self.block
+        if self.influence is not None and (blocks := self.blocks):
             variance += bootstrap_variance(self.influence, self.block) * blocks / (blocks - 1)
             freedom = blocks - 1
         return Interval(mean, _quantile(freedom) * sqrt(variance) if freedom else None)

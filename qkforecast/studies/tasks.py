@@ -65,8 +65,13 @@ class Task:
         return Record(self.hash, self.name, error=error)
 
 
-def attempt(tasks: Sequence[Task]) -> list[Record]:
-    """Run each task on one thread, which also makes its rounding the same on every worker."""
+def attempt(tasks: Sequence[Task], version: int = RESULT_VERSION) -> list[Record]:
+    """Run each task on one thread, which also makes its rounding the same on every worker.
+
+    `version` is that of the machine which hashed the tasks.
+    """
+    if version != RESULT_VERSION:
+        raise RunError(f"its results have version {RESULT_VERSION}, not {version}")
     modules = frozenset(task.function.__module__ for task in tasks)
     with _ONE_AT_A_TIME, _thread_pools(modules).limit(limits=1):
         return [_attempt(task) for task in tasks]

@@ -7,6 +7,7 @@ from qkforecast.studies.entries import VERDICTS, Entry
 from qkforecast.studies.scores import Interval
 
 NO_ADVANTAGE = "Every circuit here was simulated, so a lead is no sign of a quantum advantage."
+_FEW_BLOCKS = 6
 
 
 def of_comparison(entries: Sequence[Entry]) -> list[str]:
@@ -22,6 +23,11 @@ def of_comparison(entries: Sequence[Entry]) -> list[str]:
             "A verdict needs a quantum model and a classical one."
         ]
     lines += _cost_of_noise(last)
+    if (blocks := last[0].blocks) and blocks < _FEW_BLOCKS:
+        lines.append(
+            f"The test span holds only about {blocks:.0f} independent stretches at horizon "
+            f"{horizon}, which is why the intervals are wide."
+        )
     useless = [h for h, top in _top_scores(entries).items() if top <= 0]
     if useless:
         lines.append(

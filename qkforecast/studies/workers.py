@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from qkforecast.errors import InputError, RunError
 from qkforecast.store import Record
 from qkforecast.studies.backlog import Backlog
-from qkforecast.studies.tasks import Task, attempt
+from qkforecast.studies.tasks import RESULT_VERSION, Task, attempt
 
 # A new process takes a few seconds to import Qiskit, so each must have more than that to do.
 SECONDS_PER_NEW_PROCESS = 4.0
@@ -197,7 +197,7 @@ class DaskPool:
 
         try:
             # Bound in a partial, so that Dask does not search the settings for its own keys.
-            call = partial(attempt, tasks)
+            call = partial(attempt, tasks, RESULT_VERSION)
             return self._client.submit(
                 call, pure=False, workers=[worker], allow_other_workers=True
             ).result()
@@ -207,7 +207,7 @@ class DaskPool:
             raise self._lost() from None
         except Exception as error:
             raise RunError(
-                f"The Dask worker at {worker} could not load a task ({error!r}). Install the "
+                f"The Dask worker at {worker} cannot run our tasks ({error!r}). Install the "
                 "same versions of Python and qkforecast on every machine."
             ) from None
 

@@ -177,13 +177,17 @@ def test_two_runs_on_one_folder_compute_each_task_once(tmp_path):
     assert sorted(int(child.communicate(timeout=120)[0]) for child in children) == [0, 40]
 
 
-def test_dask_survives_a_dead_worker_and_reports_a_dead_scheduler(store, tmp_path):
+def test_dask_survives_a_dead_worker_and_reports_other_faults(store, tmp_path, monkeypatch):
     with cluster(tmp_path / "cluster", workers=2) as running:
         (tmp_path / "met").mkdir()
         tasks = meetings(tmp_path / "met", deaths=1)
         assert run_tasks(tasks, store, scheduler=running.address) == Tally(6, 0)
         (survivor,) = [worker.pid for worker in running.workers if worker.poll() is None]
         assert {store.values(task.hash)["pid"] for task in tasks} == {survivor}
+
+        with monkeypatch.context() as patch, pytest.raises(RunError, match="same versions"):
+            patch.setattr(workers, "RESULT_VERSION", -1)
+            run_tasks(toy.squares(1), store, scheduler=running.address)
 
         with pytest.raises(RunError, match="Lost the Dask scheduler"):
             run_tasks(
