@@ -1,0 +1,26 @@
+"""A sweep on two workers against the same on one. It needs two idle cores."""
+
+from collections.abc import Iterator
+
+from benchmarks.harness import Row
+from benchmarks.sweep_growth import run_sweep
+
+SPEC = """
+seeds = 6
+horizons = [10]
+models = ["aerot", "rbf"]
+
+[grid]
+strength = [0.5, 1, 2, 3, 4, 6, 8, 12]
+shots = [256, 1024, 4096]
+"""
+
+
+def rows() -> Iterator[Row]:
+    run_sweep(SPEC.replace("seeds = 6", "seeds = 1"), jobs=1)
+    one, two = (run_sweep(SPEC, jobs) for jobs in (1, 2))
+    assert one.rows == two.rows
+    note = (
+        f"wall time, start-up included; CPU {two.cpu_seconds:.1f} s against {one.cpu_seconds:.1f}"
+    )
+    yield Row("Sweep on two workers", "One worker", two.seconds, one.seconds, 1.7, note)
