@@ -48,7 +48,7 @@ class Brick:
         for edge in pattern:
             self._gates += [(CZ, edge), (RX, edge), (RY, edge), (RX, edge + 1), (RY, edge + 1)]
         self._parameters = len(self._gates) - len(pattern)
-        self._halves = cache(self._cut)
+        self._steps = cache(self._build_steps)
 
     @cached_property
     def template(self) -> Template:
@@ -73,68 +73,51 @@ class Brick:
 
     def _descend(self, window: Floats, tolerance: float, start: int) -> Floats:
         real = (start + 1) % _COMPLEX_EVERY > 0 or self.qubits > _MAX_COMPLEX_QUBITS
-        first, second = self._halves(real)
-        target = np.zeros(len(window) * (1 if real else 2))
-        target[: len(window)] = window
-        split = len(first.columns)
-        angles = _starting_angles(split + len(second.columns), start).copy()
-        solve(first.table, second.table, target, angles, tolerance)
+        steps = self._steps(real)
+        target = np.concatenate([window] if real else [window, np.zeros_like(window)])
+        angles = solve(steps.table, target, _starting_angles(len(steps.columns), start), tolerance)
         values = np.zeros(self._parameters + 1)
-        values[first.columns] = first.factors * angles[:split]
-        values[second.columns] = second.factors * angles[split:]
+        values[steps.columns] = steps.factors * angles
         return values[:-1]
 
     def _infidelity(self, window: Floats, values: Floats) -> float:
-        """Run the whole circuit at the values that will be handed out, trusting no solver."""
-        steps = self._whole
-        state = np.zeros(2 * len(window))
-        state[0] = 1.0
-        run_steps(steps.table, values / steps.factors, state, np.empty((0, 0)), 1.0)
+        """Run the whole circuit at the values that will be handed out."""
+        steps = self._steps(False)
+        state = np.eye(1, 2 * len(window))[0]
+        run_steps(steps.table[:-1], values / steps.factors[:-1], state, np.empty((0, 0)), 1.0)
         parts = state.reshape(2, -1)
         # What lies outside the window keeps its digits where 1 - |overlap|² would lose them.
         outside = (parts - (parts @ window)[:, np.newaxis] * window).ravel()
         return float(outside @ outside)
 
-    @cached_property
-    def _whole(self) -> _Steps:
-        return _steps(self._rows(real=False))
-
-    def _cut(self, real: bool) -> tuple[_Steps, _Steps]:
-        """The first half of the circuit, and the inverse of the second."""
-        rows = self._rows(real)
-        if not real:
-            # The global phase is fitted too, into a column that is then dropped.
-            rows = np.vstack([[1 << self.qubits, 1 << self.qubits, self._parameters, 0], rows])
-        middle = len(rows) // 2
-        return _steps(rows[:middle]), _steps(rows[middle:][::-1] * [1, 1, 1, -1])
-
-    def _rows(self, real: bool) -> Ints:
-        """(pivot, flip, column, factor) of each gate. A complex state's top bit marks its i."""
+    def _build_steps(self, real: bool) -> _Steps:
+        """A complex state is stored as its real parts, then its imaginary parts."""
         imaginary = 1 << self.qubits
         columns = iter(range(self._parameters))
-        rows = []
+        table, turns = [], []
         for kind, qubit in self._gates:
             bit = 1 << qubit
             if kind == CZ:
-                rows.append((bit | bit << 1, 0, 0, 0))
+                table.append((bit | bit << 1, 0))
                 continue
             column = next(columns)
             if kind == RY:
-                rows.append((bit, bit, column, 2))
+                table.append((bit, bit))
+                turns.append((column, 2))
             elif not real:
-                rows.append((imaginary, imaginary | bit, column, -2))
-        return np.array(rows, dtype=np.int64)
+                table.append((imaginary, imaginary | bit))
+                turns.append((column, -2))
+        if not real:
+            # The global phase is fitted too, into a last column that the template lacks.
+            table.append((imaginary, imaginary))
+            turns.append((self._parameters, 1))
+        return _Steps(np.array(table, dtype=np.int64), *np.array(turns).T)
 
 
 @lru_cache(maxsize=256)
 def brick(qubits: int, pattern: Pattern) -> Brick:
     """The shared `Brick`, so that its template is built once."""
     return Brick(qubits, pattern)
-
-
-def _steps(rows: Ints) -> _Steps:
-    turns = rows[rows[:, 1] > 0]
-    return _Steps(rows[:, :2].copy(), turns[:, 2].copy(), turns[:, 3].copy())
 
 
 @lru_cache(maxsize=1024)

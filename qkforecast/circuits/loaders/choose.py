@@ -1,10 +1,13 @@
 """Loaders for a batch of windows. Each window is fitted alone, and once."""
 
+from functools import cache
 from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg  # noqa: F401  (Numba multiplies with SciPy's BLAS, which `_blas` must find.)
 from cachetools import LRUCache, cached
+from threadpoolctl import ThreadpoolController
 
 from qkforecast.arrays import Floats, Ints, Progress
 from qkforecast.circuits.loaders import patterns
@@ -39,13 +42,15 @@ def load(amplitudes: Floats, loading: Loading, progress: Progress | None = None)
     qubits = amplitudes.shape[1].bit_length() - 1
     fits: dict[patterns.Pattern, dict[int, Fit]] = {}
     exact = []
-    for row, window in enumerate(np.asarray(amplitudes, dtype=np.float64)):
-        if fit := _remembered(window.tobytes(), loading).fit:
-            fits.setdefault(fit.pattern, {})[row] = fit
-        else:
-            exact.append(row)
-        if progress:
-            progress(row + 1, len(amplitudes))
+    # BLAS rounds differently on more threads, and a fit would magnify that into other angles.
+    with _blas().limit(limits=1):
+        for row, window in enumerate(np.asarray(amplitudes, dtype=np.float64)):
+            if fit := _remembered(window.tobytes(), loading).fit:
+                fits.setdefault(fit.pattern, {})[row] = fit
+            else:
+                exact.append(row)
+            if progress:
+                progress(row + 1, len(amplitudes))
     groups = []
     for pattern in sorted(fits, key=lambda pattern: (len(pattern), pattern)):
         _, values, infidelity = zip(*fits[pattern].values(), strict=True)
@@ -68,6 +73,11 @@ def nominal_template(qubits: int, loading: Loading) -> Template:
 def clear_cache() -> None:
     """Forget every window's fit."""
     _remembered.cache_clear()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 @cached(LRUCache(_CACHE_BYTES, getsizeof=lambda entry: entry.size), lock=Lock())

@@ -24,7 +24,7 @@ def fit_window(window: Floats, loading: Loading) -> Fit | None:
     qubits = len(window).bit_length() - 1
     if loading.gates is not None:
         chosen = brick(qubits, patterns.pattern(qubits, loading.gates))
-        return chosen.fit(window, _AS_GOOD_AS_EXACT, range(2 * _starts(qubits)))
+        return chosen.fit(window, _AS_GOOD_AS_EXACT, range(2 * _starts(qubits, loading.gates)))
     search = _Search(window, float(loading.tolerance or DEFAULT_TOLERANCE))
     if loading.tolerance is not None and (fit := search.shallowest()):
         return fit
@@ -35,9 +35,9 @@ def fit_window(window: Floats, loading: Loading) -> Fit | None:
     return None
 
 
-def _starts(qubits: int) -> int:
+def _starts(qubits: int, gates: int) -> int:
     """Local minima grow rarer, and starts dearer, as bricks grow."""
-    return 6 if qubits <= 6 else 2 if qubits <= 8 else 1
+    return 6 if qubits <= 6 or gates <= 16 else 2 if gates <= 128 else 1
 
 
 class _Search:
@@ -61,7 +61,7 @@ class _Search:
     def within(self, gates: int) -> Fit | None:
         """A fit with this many gates that meets the tolerance, if one is found."""
         full_size = gates >= self._default_gates
-        starts = _starts(self.qubits)
+        starts = _starts(self.qubits, gates)
         for pattern in patterns.candidates(self.qubits, gates):
             if not full_size and self._least_infidelity(pattern) > self.tolerance:
                 continue

@@ -4,8 +4,8 @@ The circuit is cut in two. The first half runs on |0...0>, the inverse of the se
 target, and the solver makes them meet: derivatives then travel half as far as they would to the
 end of the circuit.
 
-States are real vectors. A half is a table of steps, each a row (pivot, flip) of bit masks. A step
-turns each amplitude whose `pivot` bit is clear with the amplitude at `index ^ flip`. With
+States are real vectors. A circuit is a table of steps, each a row (pivot, flip) of bit masks.
+A step turns each amplitude whose `pivot` bit is clear with the amplitude at `index ^ flip`. With
 `flip` 0 it takes no angle, and negates the amplitudes that have all the bits of `pivot`.
 """
 
@@ -16,6 +16,7 @@ from qkforecast.arrays import Floats, Ints
 
 # Derivatives travel side by side in blocks of this many, which stay in cache at ten qubits.
 _LANES = 32
+_SWEEPS = 2
 _MAX_ITERATIONS = 400
 # A fit has stalled when this many iterations leave more than this share of its error.
 _PATIENCE, _STALLED = 6, 0.9
@@ -23,8 +24,21 @@ _PATIENCE, _STALLED = 6, 0.9
 _compiled = njit(cache=True, fastmath={"contract", "reassoc"}, error_model="numpy")
 
 
+def solve(steps: Ints, target: Floats, angles: Floats, tolerance: float) -> Floats:
+    """The angles, found by descent from `angles`, with which `steps` come nearest to `target`."""
+    angles = angles.copy()
+    for _ in range(_SWEEPS):
+        _sweep(steps, angles, np.eye(1, len(target))[0], target.copy())
+    middle = len(steps) // 2
+    late = slice(np.count_nonzero(steps[:middle, 1]), None)
+    angles[late] = -angles[late][::-1]
+    _descend(steps[:middle], steps[middle:][::-1].copy(), target, angles, tolerance)
+    angles[late] = -angles[late][::-1]
+    return angles
+
+
 @_compiled
-def solve(first: Ints, second: Ints, target: Floats, angles: Floats, tolerance: float) -> None:
+def _descend(first: Ints, second: Ints, target: Floats, angles: Floats, tolerance: float) -> None:
     """Improve `angles` in place, lowering the squared distance between the halves' states.
 
     The last digits take an iteration or two, so the search goes on well below `tolerance` for
@@ -63,6 +77,35 @@ def solve(first: Ints, second: Ints, target: Floats, angles: Floats, tolerance: 
         error = trial_error
         for k in range(count):
             angles[k] = trial[k]
+
+
+@_compiled
+def _sweep(steps: Ints, angles: Floats, start: Floats, goal: Floats) -> None:
+    """Set each angle in turn to the best for taking `start` to `goal`, overwriting both states.
+
+    Random angles on many qubits leave the overlap and its gradient near zero, where the
+    main search would stall. This step does not mind how small they are.
+    """
+    size, turn = len(start), len(angles)
+    for s in range(len(steps) - 1, -1, -1):
+        turn -= steps[s, 1] > 0
+        angle = angles[turn] if steps[s, 1] else 0.0
+        _apply(goal, size, steps[s, 0], steps[s, 1], np.cos(angle), -np.sin(angle))
+    for s in range(len(steps)):
+        pivot, flip = steps[s, 0], steps[s, 1]
+        old = new = 0.0
+        if flip:
+            along = across = 0.0
+            for low in range(size):
+                if not low & pivot:
+                    high = low ^ flip
+                    along += goal[low] * start[low] + goal[high] * start[high]
+                    across += goal[high] * start[low] - goal[low] * start[high]
+            old = angles[turn]
+            angles[turn] = new = old + np.arctan2(across, along)
+            turn += 1
+        _apply(goal, size, pivot, flip, np.cos(old), np.sin(old))
+        _apply(start, size, pivot, flip, np.cos(new), np.sin(new))
 
 
 @_compiled

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from threadpoolctl import threadpool_limits
 
 from qkforecast.circuits.feature_map import unit_rows
 from qkforecast.circuits.loaders import patterns
@@ -77,6 +78,15 @@ def test_angles_depend_on_neither_batch_nor_order_nor_cache(loading):
     assert angles(range(15)) == together
     clear_cache()
     assert angles(range(14, -1, -2)).items() <= together.items()
+
+
+def test_angles_do_not_depend_on_the_number_of_threads():
+    results = []
+    for threads in (1, 2):
+        clear_cache()
+        with threadpool_limits(threads):
+            results.append(load(awkward_windows(9, 1)[:1], Loading())[0].circuits.values)
+    np.testing.assert_array_equal(*results)
 
 
 def test_writing_to_a_result_leaves_the_cache_alone():
