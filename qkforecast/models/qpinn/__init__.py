@@ -1,0 +1,1 @@
+"""The physics-informed variational circuit, which solves an initial-value problem."""
