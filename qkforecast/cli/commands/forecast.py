@@ -1,0 +1,140 @@
+from math import floor, log10
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from qkforecast.cli import options, output
+from qkforecast.cli.options import given, split_list
+from qkforecast.errors import InputError
+
+if TYPE_CHECKING:
+    from qkforecast.models.forecasting.result import Forecast
+
+Steps = Annotated[int, Option(help="Samples to forecast.")]
+Targets = Annotated[str | None, Option(help="Channels to forecast, as a,b. Default: all.")]
+Inputs = Annotated[str | None, Option(help="Channels that inform the forecast but get none.")]
+Model = Annotated[str, Option(help="auto, theta, or any model of compare.")]
+Level = Annotated[float, Option(help="The intervals' coverage, as 0.9 or 90.")]
+Strategy = Annotated[
+    str | None, Option(help="direct or recursive. Default: direct as far as the data allow.")
+]
+Season = Annotated[
+    float | None, Option(help="The season's period in samples, or 0 for none. Default: find it.")
+]
+Trend = Annotated[
+    bool | None, Option("--trend/--no-trend", help="Model changes, not levels. Default: decide.")
+]
+Out = Annotated[Path | None, Option(help="A folder for the figure and the CSV files.")]
+
+
+def forecast(
+    data: options.Data,
+    steps: Steps = 10,
+    columns: Targets = None,
+    inputs: Inputs = None,
+    model: Model = "auto",
+    backend: options.Backend = "exact",
+    level: Level = 0.9,
+    strategy: Strategy = None,
+    window: options.Window = None,
+    season: Season = None,
+    trend: Trend = None,
+    fill: options.Fill = None,
+    time: options.Time = None,
+    date_order: options.DateOrder = None,
+    decimal: options.Decimal = None,
+    sheet: options.Sheet = None,
+    shots: options.Shots = 1024,
+    seed: options.Seed = 0,
+    out: Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """Forecast the next steps of a series, with intervals and a backtest."""
+    from qkforecast.backends.resolve import resolve_backend
+    from qkforecast.models.forecasting import api
+
+    if out is not None:
+        _check_folder(out, Path(data))
+    settings = given(
+        columns=split_list("--columns", columns, str),
+        inputs=split_list("--inputs", inputs, str),
+        model=model,
+        level=level,
+        strategy=strategy,
+        window=window,
+        season=season,
+        trend=trend,
+        fill=fill,
+        time=time,
+        date_order=date_order,
+        decimal=decimal,
+        sheet=sheet,
+        seed=seed,
+    )
+    simulator = resolve_backend(backend, shots=shots, seed=seed)
+    with output.progress("Fits") as advance:
+        result = api.forecast(data, steps, backend=simulator, progress=advance, **settings)
+    for note in result.notes:
+        output.note(note)
+    if as_json:
+        output.print_json(result.to_json())
+    else:
+        _show(result)
+    if out is not None:
+        from qkforecast.report.forecast import write_forecast
+
+        output.note(f"Wrote {', '.join(map(str, write_forecast(result, out)))}.")
+
+
+def _check_folder(out: Path, data: Path) -> None:
+    from qkforecast.report.forecast import forecast_files
+
+    if out.exists() and not out.is_dir():
+        raise InputError(f"--out is {out}, which is a file. Give a folder.")
+    if data.resolve() in [path.resolve() for path in forecast_files(out)]:
+        raise InputError(f"--out {out} would overwrite the data, {data}. Give another folder.")
+
+
+def _show(result: "Forecast") -> None:
+    widths = dict(zip(result.columns, (result.upper - result.lower).min(axis=0), strict=True))
+    rows = result.rows()
+    labels = [key for key in ("step", "time", "column") if key in rows[0]]
+    percent = f"{100 * result.level:g}%"
+    output.print_table(
+        [*labels, "value", f"{percent} from", "to"],
+        (
+            [row[key] for key in labels]
+            + [_rounded(row[key], widths[row["column"]]) for key in ("value", "lower", "upper")]
+            for row in rows
+        ),
+        labels=len(labels),
+    )
+    output.say("\nBacktest, over all steps:")
+    output.print_table(
+        ["column", "R²", "RMSE", "MASE", "sMAPE", f"inside {percent}"],
+        (
+            [
+                row["column"],
+                f"{row['r2']:.3f}",
+                f"{row['rmse']:.4g}",
+                "-" if row["mase"] is None else f"{row['mase']:.2f}",
+                f"{row['smape']:.1f}%",
+                f"{row['coverage']:.0%}",
+            ]
+            for row in result.backtest
+        ),
+    )
+    output.say(f"\n{result.verdict}")
+
+
+def _rounded(number: float, width: float) -> str:
+    """With the digits that an interval of this width can bear."""
+    if 1e-4 < width < 1e12:
+        return f"{number:,.{max(0, 2 - floor(log10(width)))}f}"
+    return f"{number:.6g}"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(forecast)

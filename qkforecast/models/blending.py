@@ -1,0 +1,51 @@
+"""Weights for rival models, from their errors in a backtest."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from qkforecast.arrays import Floats
+
+_SHARPNESS = (2.0, 16.0)
+_LEAST_WEIGHT = 0.03
+
+
+@dataclass(frozen=True)
+class Blend:
+    """Each model's backtest RMSE, best first, and the weights of those that are used."""
+
+    rmse: dict[str, float]
+    weights: dict[str, float]
+
+    @property
+    def winner(self) -> str:
+        return next(iter(self.rmse))
+
+    def mix(self, forecasts: Mapping[str, Floats]) -> Floats:
+        return np.asarray(sum(weight * forecasts[name] for name, weight in self.weights.items()))
+
+    def verdict(self) -> str:
+        if len(self.rmse) == 1:
+            return f"The model is {self.winner}."
+        (winner, best), (second, rival) = list(self.rmse.items())[:2]
+        margin = 1 - best / rival if rival else 0.0
+        shares = ", ".join(f"{weight:.0%} {name}" for name, weight in self.weights.items())
+        used = f"blends {shares}" if len(self.weights) > 1 else "uses it alone"
+        return (
+            f"{winner} won the backtest, with an RMSE {margin:.1%} below that of {second}. "
+            f"The forecast {used}."
+        )
+
+
+def blend(rmse: Mapping[str, float], independent: float) -> Blend:
+    """Weights ∝ MSE^(−p), where p grows with the number of `independent` forecasts scored.
+
+    A short backtest cannot tell close rivals apart, so they share; a long one picks.
+    """
+    ranked = {name: float(rmse[name]) for name in sorted(rmse, key=rmse.__getitem__)}
+    errors = np.maximum(list(ranked.values()), 1e-12)
+    weights = (errors[0] / errors) ** (2 * np.clip(independent / 4, *_SHARPNESS))
+    weights[weights < _LEAST_WEIGHT * weights.sum()] = 0
+    shares = zip(ranked, weights / weights.sum(), strict=True)
+    return Blend(ranked, {name: float(share) for name, share in shares if share})

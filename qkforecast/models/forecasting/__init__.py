@@ -1,0 +1,1 @@
+"""Forecasts of a series in its own units: preparation, backtest and intervals."""

@@ -1,0 +1,51 @@
+"""Everything that is fitted to the past of a series, and its forecasts in the series' units."""
+
+import numpy as np
+
+from qkforecast.arrays import Floats, Ints
+from qkforecast.backends.base import Backend
+from qkforecast.data.gaps import filled
+from qkforecast.models.forecasting.plan import Plan
+from qkforecast.models.forecasting.predictors import (
+    Adjusted,
+    LastValue,
+    Learned,
+    Predictor,
+    Smoothing,
+)
+from qkforecast.models.forecasting.preparation import prepare
+
+UNTRAINED = ("persistence", "theta")
+
+
+class History:
+    """The trends, seasons and scales of `values[:known]`. Later rows only start forecasts."""
+
+    def __init__(self, values: Floats, known: int, plan: Plan, backend: Backend) -> None:
+        self._plan, self._backend, spec = plan, backend, plan.spec
+        past = values[:known]
+        self.channels = [
+            prepare(channel, plan.periods, bool(spec.season), spec.trend) for channel in past.T
+        ]
+        samples = np.arange(len(values))
+        pairs = zip(self.channels, values.T, strict=True)
+        levels = np.stack([channel.adjust(column, samples) for channel, column in pairs], axis=1)
+        trending = np.array([channel.trending for channel in self.channels])
+        self._all = Adjusted(filled(levels, spec.fill), trending)
+        self._past = Adjusted(filled(levels[:known], spec.fill), trending)
+        self._ends = plan.training_ends(past)
+
+    def forecast(self, name: str, origins: Ints) -> Floats:
+        """Fit the model on the past, and forecast from `origins`: (origins, steps, targets)."""
+        steps = self._plan.spec.steps
+        adjusted = self._fit(name).predict(self._all, origins, steps)
+        samples = origins[:, None] + np.arange(1, steps + 1)
+        pairs = zip(self.channels, np.moveaxis(adjusted, 2, 0), strict=False)
+        return np.stack([channel.restore(part, samples) for channel, part in pairs], axis=2)
+
+    def _fit(self, name: str) -> Predictor:
+        if name == "persistence":
+            return LastValue(self._plan)
+        if name == "theta":
+            return Smoothing(self._past, self._plan)
+        return Learned(name, self._past, self._ends, self._plan, self._backend)

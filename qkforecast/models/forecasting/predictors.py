@@ -1,0 +1,146 @@
+"""The models of a forecast, on channels from which seasons and scale have been removed."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from scipy.signal import lfilter
+
+from qkforecast.arrays import Floats, Ints
+from qkforecast.backends.base import Backend
+from qkforecast.data.gaps import filled
+from qkforecast.data.placement import spread
+from qkforecast.data.windows import require_room
+from qkforecast.models.catalog import build_model, is_quantum
+from qkforecast.models.echo_state import EchoStateNetwork
+from qkforecast.models.forecaster import KernelForecaster
+from qkforecast.models.forecasting.plan import Plan
+from qkforecast.models.readout import ReadoutForecaster
+
+_READOUT_WINDOWS = 2000
+_KERNEL_WINDOWS = 300
+_SAMPLED_WINDOWS = 120
+_MOST_INPUT_VALUES = 1_000_000
+_SEPARATE_HORIZONS = 12
+
+
+@dataclass(frozen=True)
+class Adjusted:
+    """`levels` (T, C) with gaps filled if the user asked, and which channels are `trending`."""
+
+    levels: Floats
+    trending: np.ndarray
+
+    def bridged(self) -> Floats:
+        """The levels with the last known value across each gap."""
+        return np.nan_to_num(filled(self.levels, "previous"), copy=False)
+
+    def windows(self, ends: Ints, length: int) -> Floats:
+        """(M, length, C)."""
+        require_room(len(ends) * length * self.levels.shape[1], "The windows")
+        return self.levels[ends[:, None] + np.arange(1 - length, 1)]
+
+
+class Predictor(Protocol):
+    def predict(self, series: Adjusted, origins: Ints, steps: int) -> Floats:
+        """(origins, steps, targets) levels, each from the samples up to its origin."""
+
+
+class Smoothing:
+    """Exponential smoothing, plus half the slope of a trend: the theta method.
+
+    It needs no windows, so it serves series too short to train on.
+    """
+
+    def __init__(self, series: Adjusted, plan: Plan) -> None:
+        self._rates, self._drifts = np.empty((2, plan.targets))
+        samples = np.arange(len(series.levels))
+        for c, channel in enumerate(series.bridged().T[: plan.targets]):
+            self._rates[c] = min(
+                np.geomspace(0.02, 1, 18),
+                key=lambda rate: np.sum((_smoothed(channel, rate)[:-1] - channel[1:]) ** 2),  # noqa: B023
+            )
+            self._drifts[c] = series.trending[c] * np.polyfit(samples, channel, 1)[0] / 2
+
+    def predict(self, series: Adjusted, origins: Ints, steps: int) -> Floats:
+        pairs = zip(series.bridged().T, self._rates, strict=False)
+        level = np.stack([_smoothed(channel, rate)[origins] for channel, rate in pairs], axis=1)
+        # The smoothed level trails a trend by 1 / rate − 1 samples.
+        return level[:, None] + self._drifts * (np.arange(steps)[:, None] + 1 / self._rates)
+
+
+def _smoothed(values: Floats, rate: float) -> Floats:
+    start = values[: round(1 / rate)].mean()
+    return lfilter([rate], [1, rate - 1], values, zi=[(1 - rate) * start])[0]
+
+
+class LastValue:
+    def __init__(self, plan: Plan) -> None:
+        self._targets = plan.targets
+
+    def predict(self, series: Adjusted, origins: Ints, steps: int) -> Floats:
+        return np.repeat(series.levels[origins, None, : self._targets], steps, axis=1)
+
+
+class Learned:
+    """A catalog model that predicts a block of steps, and is fed its own blocks to go further."""
+
+    def __init__(
+        self, name: str, series: Adjusted, ends: Ints, plan: Plan, backend: Backend
+    ) -> None:
+        self._plan, self._trending = plan, series.trending
+        channels = series.levels.shape[1]
+        # Feeding a forecast back needs the inputs' futures too.
+        self._outputs = plan.targets if plan.block == plan.spec.steps else channels
+        self._model: Any = build_model(name, backend=backend, seed=plan.spec.seed)
+        most = _READOUT_WINDOWS if isinstance(self._model, ReadoutForecaster) else _KERNEL_WINDOWS
+        if backend.shots and is_quantum(name):
+            most = _SAMPLED_WINDOWS
+        ends = spread(ends, min(most, max(100, _MOST_INPUT_VALUES // (channels * plan.window))))
+        windows = series.windows(ends, plan.window + 1)
+        future = series.windows(ends + plan.block, plan.block)
+        change = (future - self._base(windows))[:, :, : self._outputs]
+        self._mean, self._std = change.mean(axis=0), np.maximum(change.std(axis=0), 1e-9)
+        targets = (change - self._mean) / self._std
+        # A polynomial can run away outside the data, above all when it is fed its own output.
+        low, high = targets.min(axis=0), targets.max(axis=0)
+        self._bounds = 1.5 * low - 0.5 * high, 1.5 * high - 0.5 * low
+        self._fit(series, windows, ends, targets)
+
+    def _fit(self, series: Adjusted, windows: Floats, ends: Ints, targets: Floats) -> None:
+        model, reach = self._model, self._plan.window + self._plan.block
+        self._driven = isinstance(model, EchoStateNetwork) and self._plan.block == (
+            self._plan.spec.steps
+        )
+        if self._driven:
+            model.set_params(gap=reach).fit_series(self._drive(series), ends, targets)
+        elif isinstance(model, KernelForecaster):
+            gap = int((np.searchsorted(ends, ends + reach) - np.arange(len(ends))).max())
+            model.set_params(gap=gap, share_settings=self._plan.block > _SEPARATE_HORIZONS)
+            model.fit(self._inputs(windows), targets)
+        else:
+            model.set_params(gap=reach).fit(self._inputs(windows), targets, positions=ends)
+
+    def predict(self, series: Adjusted, origins: Ints, steps: int) -> Floats:
+        windows, blocks = series.windows(origins, self._plan.window + 1), []
+        for done in range(0, steps, self._plan.block):
+            if done:
+                windows = np.concatenate([windows, blocks[-1]], axis=1)[:, -windows.shape[1] :]
+            if self._driven:
+                scaled = self._model.predict_series(self._drive(series), origins)
+            else:
+                scaled = self._model.predict(self._inputs(windows))
+            change = self._mean + self._std * np.clip(scaled, *self._bounds)
+            blocks.append(self._base(windows)[:, :, : self._outputs] + change)
+        return np.concatenate(blocks, axis=1)[:, :steps, : self._plan.targets]
+
+    def _base(self, windows: Floats) -> Floats:
+        return windows[:, -1:] * self._trending
+
+    def _inputs(self, windows: Floats) -> Floats:
+        """(M, C, window): the changes of trending channels, and the levels of the others."""
+        return (windows[:, 1:] - windows[:, :-1] * self._trending).transpose(0, 2, 1)
+
+    def _drive(self, series: Adjusted) -> Floats:
+        levels = series.bridged()
+        return self._inputs(np.concatenate([levels[:1], levels])[None])[0].T

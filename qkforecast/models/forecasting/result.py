@@ -1,0 +1,83 @@
+"""A finished forecast."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from qkforecast.arrays import Floats
+from qkforecast.data.series import Series, time_labels
+from qkforecast.models.blending import Blend
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """`values`, `lower` and `upper` are (steps, columns), in the units of the data.
+
+    Attributes:
+        times: The future dates or times, if the data has them.
+        blend: Each model's error in the backtest, and the weights of those used.
+        backtest: Per column: `r2`, `rmse`, `mase`, `smape`, the intervals' `coverage`, and the
+            number of `forecasts` scored.
+        backtest_by_step: The same for each step that the backtest reaches.
+        history: The past of the forecast columns.
+        notes: What was read, found and left out.
+    """
+
+    columns: tuple[str, ...]
+    values: Floats
+    lower: Floats
+    upper: Floats
+    times: "pd.Index | None"
+    level: float
+    model: str
+    blend: Blend
+    backtest: list[dict[str, Any]]
+    backtest_by_step: list[dict[str, Any]] = field(repr=False)
+    history: Series = field(repr=False)
+    notes: tuple[str, ...] = field(repr=False)
+
+    @property
+    def verdict(self) -> str:
+        return self.blend.verdict()
+
+    def rows(self) -> list[dict[str, Any]]:
+        """`step`, `time` (where there is one), `column`, `value`, `lower` and `upper`."""
+        times = self._plain_times()
+        return [
+            {
+                "step": step + 1,
+                **({"time": times[step]} if times else {}),
+                "column": column,
+                "value": float(self.values[step, place]),
+                "lower": float(self.lower[step, place]),
+                "upper": float(self.upper[step, place]),
+            }
+            for step in range(len(self.values))
+            for place, column in enumerate(self.columns)
+        ]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rows, with real dates in `time`."""
+        frame = pd.DataFrame(self.rows())
+        if self.times is not None:
+            frame["time"] = self.times.repeat(len(self.columns))
+        return frame
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "model": self.model,
+            "winner": self.blend.winner,
+            "weights": self.blend.weights,
+            "verdict": self.verdict,
+            "level": self.level,
+            "forecast": self.rows(),
+            "backtest": self.backtest,
+            "backtest_by_step": self.backtest_by_step,
+            "notes": list(self.notes),
+        }
+
+    def _plain_times(self) -> list[Any]:
+        if self.times is None:
+            return []
+        return time_labels(self.times) if self.times.dtype.kind == "M" else self.times.tolist()

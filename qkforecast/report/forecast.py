@@ -1,0 +1,64 @@
+"""A forecast's figure and CSV files."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from qkforecast.models.forecasting.result import Forecast
+from qkforecast.report.style import GREY, PALETTE, new_figure, plain, render, styled
+from qkforecast.store import write_atomically
+from qkforecast.studies.export import write_csv
+
+MOST_PANELS = 8
+
+
+@styled()
+def draw_forecast(forecast: Forecast) -> Figure:
+    """The recent past, the forecast and its interval, for each of the first eight columns."""
+    history, steps = forecast.history, len(forecast.values)
+    columns = forecast.columns[:MOST_PANELS]
+    recent = slice(-max(120, 3 * steps), None)
+    if history.times is None or forecast.times is None:
+        past, future = np.arange(1 - len(history), 1)[recent], np.arange(1, steps + 1)
+        label = "Steps ahead"
+    else:
+        past, future, label = history.times[recent], forecast.times, plain(history.times.name)
+    figure, axes = new_figure(
+        len(columns), height=1.4 + 1.8 * len(columns), sharex=True, squeeze=False
+    )
+    # The forecast is drawn from the last measurement, so that a single step shows too.
+    ahead = [past[-1], *future]
+    for place, (panel, column) in enumerate(zip(axes[:, 0], columns, strict=True)):
+        measured = history.values[recent, place]
+        value, lower, upper = (
+            np.r_[measured[-1], part[:, place]]
+            for part in (forecast.values, forecast.lower, forecast.upper)
+        )
+        panel.plot(past, measured, color=GREY, label="Measured")
+        panel.plot(ahead, value, color=PALETTE[0], label=f"Forecast ({forecast.model})")
+        band = f"{100 * forecast.level:g}% interval"
+        panel.fill_between(ahead, lower, upper, color=PALETTE[0], alpha=0.2, lw=0, label=band)
+        panel.set_title(plain(column))
+    axes[-1, 0].set_xlabel(label)
+    if past.dtype.kind == "M":
+        locator = AutoDateLocator(tz=past[-1].tz)
+        axes[-1, 0].xaxis.set_major_locator(locator)
+        axes[-1, 0].xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=past[-1].tz))
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper right", ncols=3)
+    return figure
+
+
+def forecast_files(folder: str | Path) -> list[Path]:
+    return [Path(folder) / name for name in ("forecast.csv", "backtest.csv", "forecast.png")]
+
+
+def write_forecast(forecast: Forecast, folder: str | Path) -> list[Path]:
+    """Write the forecast, its backtest by step, and the figure into `folder`."""
+    table, backtest, picture = paths = forecast_files(folder)
+    write_csv(table, forecast.rows())
+    overall = [{"column": row["column"], "step": "all", **row} for row in forecast.backtest]
+    write_csv(backtest, [*overall, *forecast.backtest_by_step])
+    write_atomically(picture, render(draw_forecast(forecast)))
+    return paths
