@@ -1,0 +1,34 @@
+"""What the page's tables and figures share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from qkforecast.arrays import Floats
+from qkforecast.diagnostics.gain import Resampled
+from qkforecast.report.forecast_figures import curve
+from qkforecast.report.style import GREY, colour, plain
+from qkforecast.studies.scores import Interval
+from qkforecast.studies.verdict import figure
+
+TIME_AXIS = "horizon, time units"
+
+
+def line(
+    axes: Any,
+    x: Floats | Sequence[float],
+    values: Sequence[Interval | Resampled],
+    model: str,
+    **style: Any,
+) -> None:
+    """A model's figures with their intervals, in its own colour."""
+    intervals = [Interval(value.mean, value.margin) for value in values]
+    style = {"color": colour(model), "label": plain(model), "marker": "o", **style}
+    curve(axes, list(x), intervals, **style)
+
+
+def level(axes: Any, height: float = 0.0) -> None:
+    axes.axhline(height, color=GREY, linewidth=0.8)
+
+
+def shown(value: Interval | Resampled | None, *, signed: bool = False) -> str:
+    return "" if value is None else figure(Interval(value.mean, value.margin), signed=signed)

@@ -1,0 +1,160 @@
+"""Where on the attractor one model gains on another."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from qkforecast.diagnostics.gain import GainAnalysis, Group
+from qkforecast.report.page import Plot, Section, Table
+from qkforecast.report.pages.kernel.drawing import level, line, shown
+from qkforecast.report.style import GREY, colour, new_figure, plain
+from qkforecast.studies.kernel_paper.claims import BAND_X, BAND_Z, PAIR
+from qkforecast.studies.kernel_paper.design import (
+    HEADLINE_HORIZON,
+    MECHANISM_HORIZON,
+    TAIL_HORIZONS,
+)
+from qkforecast.studies.kernel_paper.outcome import TAIL, TAILS, Benchmark
+
+_INSTABILITY = "tail instability"
+
+
+def section(part: Benchmark) -> Section:
+    gain = part.gain(*PAIR, MECHANISM_HORIZON)
+    picture = attractor_map(part, *PAIR, MECHANISM_HORIZON)
+    for axes in picture.axes[:4]:
+        corner, size = (BAND_X[0], BAND_Z[0]), np.ptp([BAND_X, BAND_Z], axis=1)
+        axes.add_patch(Rectangle(corner, *size, fill=False, linestyle="--", linewidth=0.8))
+    return Section(
+        "Mechanism",
+        [
+            "Tail instability is the largest real part among the Jacobian's eigenvalues, averaged "
+            f"over a window's last {TAIL} states. δ is AeRot's RMSE on a window less RBF's, 0.20 "
+            "time units ahead. Intervals resample whole seeds, since the windows of one seed are "
+            "not independent.",
+            Plot(
+                "kernel-attractor",
+                picture,
+                "Each test window at the mean z-scored position of its tail. The box is the "
+                "paper's saddle-approach band.",
+            ),
+            Plot("kernel-deciles", deciles(gain, "aerot"), "The windows in ten equal groups."),
+            _groups("decile", {str(i + 1): one for i, one in enumerate(gain.deciles())}),
+            _groups("windows", _subgroups(part)),
+            Plot(
+                "kernel-tails",
+                tail_lengths(part, *PAIR, TAIL_HORIZONS),
+                "The correlation of each model's RMSE with the instability of tails of each "
+                "length. The grey line marks the best length.",
+            ),
+            Plot(
+                "kernel-example",
+                example_window(part, MECHANISM_HORIZON),
+                "The window of the most unstable decile whose δ is the median one, with the "
+                "forecast for each horizon. The grey line is 0.20 time units ahead.",
+            ),
+        ],
+    )
+
+
+def attractor_map(part: Benchmark, model: str, rival: str, horizon: int) -> Figure:
+    """Both errors, the instability and δ, in the plane of the first and last channels."""
+    gain = part.gain(model, rival, horizon)
+    positions = part.positions()[: len(gain.delta)].reshape(gain.delta.size, -1)
+    error = {"cmap": "magma_r", "vmin": 0, "vmax": np.quantile(gain.rival_errors, 0.99)}
+    reach = np.quantile(np.abs(gain.delta), 0.98)
+    panels = (
+        (f"RMSE of {plain(model)}", gain.errors, error),
+        (f"RMSE of {plain(rival)}", gain.rival_errors, error),
+        (_INSTABILITY.capitalize(), gain.instability, {}),
+        (
+            f"δ: blue where {plain(model)} wins",
+            gain.delta,
+            {"cmap": "coolwarm", "vmin": -reach, "vmax": reach},
+        ),
+    )
+    figure, grid = new_figure(2, 2, height=6.2, sharex=True, sharey=True)
+    size = np.clip(15_000 / len(positions), 5, 25)
+    for axes, (title, values, colours) in zip(grid.flat, panels, strict=True):
+        dots = axes.scatter(*positions.T[[0, -1]], size, values.ravel(), linewidths=0, **colours)
+        figure.colorbar(dots, ax=axes)
+        axes.set(title=title, xlabel=plain(part.columns[0]), ylabel=plain(part.columns[-1]))
+        axes.label_outer()
+    return figure
+
+
+def deciles(gain: GainAnalysis, model: str) -> Figure:
+    """Mean δ and the win rate in each decile of instability."""
+    groups = gain.deciles()
+    middles = [group.instability for group in groups]
+    figure, (delta, wins) = new_figure(1, 2, height=3.2)
+    line(delta, middles, [group.delta for group in groups], model)
+    line(wins, middles, [group.win_rate for group in groups], model)
+    delta.set(title="Mean δ", xlabel=_INSTABILITY)
+    wins.set(title=f"Share of windows that {plain(model)} wins", xlabel=_INSTABILITY)
+    wins.set_ylim(-0.03, 1.03)
+    level(delta)
+    level(wins, 0.5)
+    return figure
+
+
+def tail_lengths(part: Benchmark, model: str, rival: str, horizons: tuple[int, ...]) -> Figure:
+    tails = [tail for tail in TAILS if tail <= part.window]
+    figure, grid = new_figure(1, len(horizons), width=9.5, height=2.9, sharey=True, squeeze=False)
+    for axes, horizon in zip(grid[0], horizons, strict=True):
+        sweep = part.sensitivities(model, rival, horizon, tails)
+        for name, values in zip((model, rival), sweep.T, strict=True):
+            axes.plot(tails, values, marker="o", color=colour(name), label=plain(name))
+        axes.axvline(part.best_tail(model, rival, horizon, tails), color=GREY, linewidth=0.8)
+        axes.set_xscale("log", base=2)
+        axes.set_xticks(tails, map(str, tails))
+        axes.set(title=f"{horizon * part.dt:.2f} ahead", xlabel="tail, samples")
+    grid[0, 0].set_ylabel("correlation with RMSE")
+    grid[0, 0].legend()
+    return figure
+
+
+def example_window(part: Benchmark, horizon: int) -> Figure:
+    """A typical unstable window, in up to three channels, with the diagnosed pair's forecasts."""
+    example, columns = part.example(horizon), part.columns[:3]
+    past = part.dt * np.arange(1 - part.window, 1)
+    figure, grid = new_figure(1, len(columns), width=9.5, height=3.0, sharey=True, squeeze=False)
+    for channel, (axes, column) in enumerate(zip(grid[0], columns, strict=True)):
+        window = example.inputs[channel]
+        axes.plot(past, window, color="black", label="window")
+        truth = [window[-1], *example.targets[:, channel]]
+        axes.plot([0, *part.times], truth, color="black", linestyle=":", label="truth")
+        for model, forecast in example.forecasts.items():
+            axes.plot(
+                part.times, forecast[:, channel], "o-", color=colour(model), label=plain(model)
+            )
+        axes.axvline(horizon * part.dt, color=GREY, linewidth=0.8)
+        axes.set(title=plain(column), xlabel="time from the window's end")
+    grid[0, 0].set_ylabel("z-scored value")
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    return figure
+
+
+def _subgroups(part: Benchmark) -> dict[str, Group]:
+    groups = {}
+    for horizon in (MECHANISM_HORIZON, HEADLINE_HORIZON):
+        gain = part.gain(*PAIR, horizon)
+        kinds = {"all": gain.overall, "stable": gain.stable, "unstable": gain.unstable}
+        groups |= {f"{k}, {horizon * part.dt:.2f} ahead": one for k, one in kinds.items() if one}
+    return groups
+
+
+def _groups(heading: str, groups: dict[str, Group]) -> Table:
+    rows = [
+        [
+            name,
+            f"{group.windows:,}",
+            f"{group.instability:+.2f}",
+            shown(group.delta, signed=True),
+            shown(group.win_rate),
+            shown(group.correlation, signed=True),
+        ]
+        for name, group in groups.items()
+    ]
+    header = [heading, "count", "instability", "mean δ", "win rate", "correlation with δ"]
+    return Table(header, rows)

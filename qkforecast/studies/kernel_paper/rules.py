@@ -1,0 +1,26 @@
+"""The three kinds of rule that decide a claim. Each claim's note states its own."""
+
+from qkforecast.diagnostics.gain import Resampled
+from qkforecast.studies.claims import Claim
+from qkforecast.studies.scores import Interval
+
+TOLERANCE = 0.25
+
+
+def meets(name: str, paper: float | str, measured: float | str, holds: object, rule: str) -> Claim:
+    shown = measured if isinstance(measured, str) else float(f"{measured:.3g}")
+    return Claim(name, paper, shown, bool(holds), f"Holds if {rule}.")
+
+
+def near(name: str, paper: float, measured: float, how: str = "") -> Claim:
+    """For a figure that the paper gives."""
+    holds = abs(measured - paper) <= TOLERANCE * abs(paper)
+    return meets(name, paper, measured, holds, f"within {TOLERANCE:.0%} of the paper's{how}")
+
+
+def signed(name: str, paper: float | str, measured: Interval | Resampled, sign: int) -> Claim:
+    """For a direction that the paper gives. One seed has no interval, and so shows none."""
+    found = Interval(measured.mean, measured.margin)
+    rule = f"the 95% interval lies {'above' if sign > 0 else 'below'} 0"
+    span = "" if found.margin is None else f"; it is {found.low:.3f} to {found.high:.3f}"
+    return meets(name, paper, found.mean, found.sign == sign, rule + span)
