@@ -13,6 +13,9 @@ def show_claims(claims: Sequence["Claim"]) -> None:
     from qkforecast.studies.claims import HEADER, notes
 
     output.print_table(HEADER, [claim.cells() for claim in claims])
-    output.say(f"\n{sum(claim.holds for claim in claims)} of {len(claims)} claims hold.")
+    judged = [claim.holds for claim in claims if claim.holds is not None]
+    rest = len(claims) - len(judged)
+    left_open = f" Too few seeds ran to judge {rest} more." if rest else ""
+    output.say(f"\n{sum(judged)} of {len(judged)} claims hold.{left_open}")
     for line in notes(claims):
         output.say(f"- {line}")

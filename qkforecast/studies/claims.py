@@ -13,14 +13,14 @@ class Claim:
     """One figure or statement of a paper.
 
     Attributes:
-        holds: Whether the measurement bears the paper out.
+        holds: Whether the measurement bears the paper out; None if too few seeds can tell.
         note: What a reader needs to know to compare the two.
     """
 
     name: str
     paper: float | str
     measured: float | str
-    holds: bool
+    holds: bool | None
     note: str = ""
 
     @classmethod
@@ -43,7 +43,8 @@ class Claim:
 
     def cells(self) -> tuple[str, ...]:
         """A table row under `HEADER`."""
-        return self.name, _shown(self.paper), _shown(self.measured), "yes" if self.holds else "no"
+        holds = {True: "yes", False: "no", None: "open"}[self.holds]
+        return self.name, _shown(self.paper), _shown(self.measured), holds
 
 
 def notes(claims: Iterable[Claim]) -> list[str]:
