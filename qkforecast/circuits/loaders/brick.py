@@ -1,5 +1,6 @@
 """The brick loader: a fixed pattern of CZ on neighbours, with rotations fitted to each window."""
 
+from collections.abc import Iterable
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from qkforecast.circuits.template import CZ, RX, RY, Template
 
 # Real rotations cannot reach every real state with so few gates, so some starts are complex.
 # Those take four to eight times as long, and large bricks do without them.
-_COMPLEX_EVERY = 6
+COMPLEX_EVERY = 6
 _MAX_COMPLEX_QUBITS = 7
 
 
@@ -61,7 +62,7 @@ class Brick:
                 (circuit.rx if kind == RX else circuit.ry)(next(angles), qubit)
         return Template(circuit)
 
-    def fit(self, window: Floats, tolerance: float, starts: range) -> Fit:
+    def fit(self, window: Floats, tolerance: float, starts: Iterable[int]) -> Fit:
         """The first fit from these numbered starts that meets `tolerance`, or else the best."""
         fits = []
         for start in starts:
@@ -72,7 +73,7 @@ class Brick:
         return min(fits, key=lambda fit: fit.infidelity)
 
     def _descend(self, window: Floats, tolerance: float, start: int) -> Floats:
-        real = (start + 1) % _COMPLEX_EVERY > 0 or self.qubits > _MAX_COMPLEX_QUBITS
+        real = (start + 1) % COMPLEX_EVERY > 0 or self.qubits > _MAX_COMPLEX_QUBITS
         steps = self._steps(real)
         target = np.concatenate([window] if real else [window, np.zeros_like(window)])
         angles = solve(steps.table, target, _starting_angles(len(steps.columns), start), tolerance)

@@ -7,7 +7,7 @@ import numpy as np
 
 from qkforecast.arrays import Floats
 from qkforecast.circuits.loaders import patterns
-from qkforecast.circuits.loaders.brick import Fit, brick
+from qkforecast.circuits.loaders.brick import COMPLEX_EVERY, Fit, brick
 from qkforecast.circuits.template import Loading
 
 DEFAULT_TOLERANCE = 1e-4
@@ -24,7 +24,10 @@ def fit_window(window: Floats, loading: Loading) -> Fit | None:
     qubits = len(window).bit_length() - 1
     if loading.gates is not None:
         chosen = brick(qubits, patterns.pattern(qubits, loading.gates))
-        return chosen.fit(window, _AS_GOOD_AS_EXACT, range(2 * _starts(qubits, loading.gates)))
+        starts = range(_starts(qubits, loading.gates))
+        # The best shallow fit of a real window is often complex.
+        complex_starts = (COMPLEX_EVERY * (start + 1) - 1 for start in starts)
+        return chosen.fit(window, _AS_GOOD_AS_EXACT, sorted({*starts, *complex_starts}))
     search = _Search(window, float(loading.tolerance or DEFAULT_TOLERANCE))
     if loading.tolerance is not None and (fit := search.shallowest()):
         return fit
