@@ -17,6 +17,23 @@ _HOMES = {
     "Noisy": "backends.noisy",
     "QPINN": "models.qpinn.model",
     "Shots": "backends.exact",
+    "AutoForecaster": "models.auto",
+    "CircuitMap": "circuits.feature_map",
+    "DataSpec": "data.spec",
+    "FeatureMap": "circuits.feature_map",
+    "RecencyKernel": "models.recency",
+    "RunError": "errors",
+    "System": "data.system",
+    "circuit_scaling": "report.inspection.api",
+    "compare": "studies.compare",
+    "forecast": "models.forecasting.api",
+    "inspect_circuit": "report.inspection.api",
+    "load_results": "studies.results",
+    "make_split": "data.splits",
+    "rank_devices": "report.inspection.api",
+    "read_series": "data.reading",
+    "sweep": "studies.sweep",
+    "write_report": "report.build",
 }
 
 __all__ = list(_HOMES)

@@ -11,7 +11,8 @@ from qkforecast.backends.drawing import MAX_SHOTS, request_seed
 from qkforecast.backends.pubs import Pub, entry_count
 from qkforecast.backends.requests import Request
 from qkforecast.backends.sampling import SamplingBackend
-from qkforecast.backends.simulated_device import SimulatedDevice, require_simulable
+from qkforecast.backends.simulated_device import SimulatedDevice
+from qkforecast.backends.split import require_simulable
 from qkforecast.devices.calibration import Device
 from qkforecast.devices.device import DeviceLike
 from qkforecast.errors import InputError, RunError, require_integer
@@ -90,5 +91,5 @@ class AerShots(SimulatedDevice, SamplingBackend):
 
         if self.device is None:
             return AerSimulator(method="statevector")
-        model = self.resolved_noise().aer_model(pub.line)
+        model = self.resolved_noise.aer_model(pub.line)
         return AerSimulator(method="density_matrix", noise_model=model)

@@ -58,7 +58,7 @@ class Backend(BaseEstimator, ABC):
         return device.readout[list(qubits)]
 
     def expected_signal(self, batch: CircuitBatch) -> float:
-        """The self-fidelity that the calibration predicts, found without running anything."""
+        """The self-fidelity to expect, found without spending anything."""
         device = self.resolved_device()
         return 1.0 if device is None else pair_cost(device, batch[:1]).budget.fidelity
 

@@ -1,6 +1,7 @@
 """What the two simulators of a device share: its settings, and the noise that they describe."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,8 @@ import numpy as np
 
 from qkforecast.arrays import Floats
 from qkforecast.backends.base import Backend
+from qkforecast.backends.requests import Overlaps
+from qkforecast.backends.split import overlap_probabilities
 from qkforecast.circuits.template import CircuitBatch
 from qkforecast.devices.calibration import Device
 from qkforecast.devices.compiler import line_for
@@ -19,9 +22,6 @@ from qkforecast.hashing import digest
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
-
-# A density matrix has 4**n entries and its circuit about 2**n gates.
-MAX_NOISY_QUBITS = 10
 
 
 class SimulatedDevice(Backend):
@@ -53,18 +53,16 @@ class SimulatedDevice(Backend):
         self.qubits = qubits
 
     def resolved_device(self) -> Device | None:
-        return self.resolved_noise().device
+        return self.resolved_noise.device
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in ("shots", "seed"):
+            self.__dict__.pop("resolved_noise", None)
+        super().__setattr__(name, value)
+
+    @cached_property
     def resolved_noise(self) -> Noise:
-        """The noise that the settings describe, worked out again only when one is replaced."""
-        settings = (self.device, self.noise, self.strength, self.source, self.qubits)
-        before, noise = self.__dict__.get("_resolved", ((), None))
-        if noise is None or any(old is not new for old, new in zip(before, settings, strict=True)):
-            noise = self._resolve()
-            self._resolved: tuple[tuple[Any, ...], Noise] = (settings, noise)
-        return noise
-
-    def _resolve(self) -> Noise:
+        """It travels with copies and pickles, so that a worker needs none of the user's files."""
         strength = require_positive("strength", self.strength, or_zero=True)
         device = load_device(self.device).pin(self.qubits)
         if isinstance(self.noise, str | Path):
@@ -84,23 +82,17 @@ class SimulatedDevice(Backend):
 
     def noise_model(self, batch: CircuitBatch, *, pairs: bool = True) -> "NoiseModel":
         """The Aer model of this noise, on the qubits that the batch's circuits use."""
-        noise = self.resolved_noise()
+        noise = self.resolved_noise
         return noise.aer_model(line_for(noise.device, batch, pairs=pairs))
 
     def qubit_readout_errors(self, device: Device, qubits: Sequence[int]) -> Floats:
-        return np.array([self.resolved_noise().readout(qubit) for qubit in qubits])
+        return np.array([self.resolved_noise.readout(qubit) for qubit in qubits])
 
     def expected_signal(self, batch: CircuitBatch) -> float:
-        return super().expected_signal(batch) ** self.strength
+        if not (self.has_device and self.resolved_noise.splits):
+            return super().expected_signal(batch)
+        return overlap_probabilities(self.resolved_noise, Overlaps(batch[:1])).item()
 
     def fingerprint(self) -> str:
-        noise = self.resolved_noise().digest if self.has_device else None
+        noise = self.resolved_noise.digest if self.has_device else None
         return digest(type(self).__name__, noise, self.shots, self.seed)
-
-
-def require_simulable(batch: CircuitBatch) -> None:
-    if batch.num_qubits > MAX_NOISY_QUBITS:
-        raise InputError(
-            f"The circuit has {batch.num_qubits} qubits; noisy simulation takes at most "
-            f"{MAX_NOISY_QUBITS}. Use a shorter window, or the exact or shots back end."
-        )

@@ -11,28 +11,33 @@ _TILE = 128
 
 def fidelities(left: Complexes, right: Complexes | None = None) -> Floats:
     """|⟨left_i|right_j⟩|². Without `right`, half the products give the symmetric matrix."""
-    kets = left if right is None else right
-    result = np.empty((len(left), len(kets)))
+    symmetric = right is None
+    right = left if right is None else right
+    # Gauss's trick: three real products in place of the four inside a complex one.
+    bras = np.array([left.real, left.imag, left.real - left.imag])
+    kets = np.array([right.real, right.imag, right.real + right.imag]).swapaxes(1, 2)
+    result = np.empty((len(left), len(right)))
     for row in range(0, len(left), _TILE):
-        bras = left[row : row + _TILE].conj()
-        for column in range(row if right is None else 0, len(kets), _TILE):
-            _store_squares(
-                bras @ kets[column : column + _TILE].T, result, row, column, right is None
-            )
-    if right is None:
+        for column in range(row if symmetric else 0, len(right), _TILE):
+            products = bras[:, row : row + _TILE] @ kets[:, :, column : column + _TILE]
+            _store_squares(products, result, row, column, symmetric)
+    if symmetric:
         np.fill_diagonal(result, 1.0)
     return result
 
 
-@njit(cache=True)
-def _store_squares(tile: Complexes, result: Floats, row: int, column: int, mirror: bool) -> None:
-    height, width = tile.shape
+@njit(cache=True, fastmath=True)
+def _store_squares(products: Floats, result: Floats, row: int, column: int, mirror: bool) -> None:
+    _, height, width = products.shape
+    tile = products[0]
     for i in range(height):
+        first, second, mixed = tile[i], products[1, i], products[2, i]
         out = result[row + i, column : column + width]
         for j in range(width):
-            out[j] = min(tile[i, j].real ** 2 + tile[i, j].imag ** 2, 1.0)
+            real, imag = first[j] + second[j], mixed[j] - first[j] + second[j]
+            first[j] = out[j] = min(real * real + imag * imag, 1.0)
     if mirror:
         for j in range(width):
             out = result[column + j, row : row + height]
             for i in range(j if row == column else height):
-                out[i] = min(tile[i, j].real ** 2 + tile[i, j].imag ** 2, 1.0)
+                out[i] = tile[i, j]

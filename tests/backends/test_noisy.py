@@ -14,7 +14,7 @@ from qiskit_aer.noise import (
 )
 
 from qkforecast import AeRot, AerShots, FidelityKernel, InputError, Noisy
-from qkforecast.backends import noisy
+from qkforecast.backends import split
 from qkforecast.backends.pubs import build_pubs
 from qkforecast.backends.requests import Measurements, Overlaps
 from qkforecast.circuits.feature_map import CircuitMap
@@ -142,6 +142,6 @@ def test_blocks_give_the_same_matrix(monkeypatch):
     batch = AeRot().encode(smooth_windows(7, 8))
     requests = [Overlaps(batch), Overlaps(batch[:4], batch), Overlaps(batch, diagonal=True)]
     whole = [Noisy(shots=None).overlaps(request).value for request in requests]
-    monkeypatch.setattr(noisy, "_BLOCK_BYTES", 3 * 8 * 64)
+    monkeypatch.setattr(split, "_BLOCK_BYTES", 3 * 8 * 64)
     for request, expected in zip(requests, whole, strict=True):
         np.testing.assert_allclose(Noisy(shots=None).overlaps(request).value, expected)

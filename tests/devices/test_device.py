@@ -88,5 +88,5 @@ def test_a_bad_preset_names_its_file_and_key(tmp_path, setting, text, message):
     path = tmp_path / "mine.toml"
     path.write_text(text)
     with pytest.raises(InputError, match=message) as error:
-        Noisy(**{setting: str(path)}).resolved_noise()
+        Noisy(**{setting: str(path)}).fingerprint()
     assert "mine.toml" in str(error.value)
