@@ -45,7 +45,7 @@ def show_comparison(results: "Results") -> None:
         paragraph(f"R² on {results.about['data']}: {results.interval_note}")
         output.say()
         _show_in_parts(tables.scores_by_horizon(results.entries, compact=True))
-    costs = tables.circuit_costs(results.entries, compact=True)
+    costs = tables.circuit_costs(results.entries)
     if costs.rows:
         output.say()
         _show_in_parts(costs)

@@ -57,7 +57,8 @@ def by_horizon(entries: Sequence[Entry]) -> Figure:
     horizons = sorted({entry.horizon for entry in entries})
     # Side by side, so that the bars do not hide each other.
     count, step = sum(map(len, lines.values())), min(np.diff(horizons), default=1)
-    shifts = iter(step * 0.2 * (np.arange(count) - (count - 1) / 2) / count)
+    room = 0.2 * min(step, np.ptp(horizons) / 4 or 1)
+    shifts = iter(room * (np.arange(count) - (count - 1) / 2) / count)
     for model, labelled in lines.items():
         for (label, own), dashes, marker in zip(
             labelled.items(), cycle(LINE_STYLES), cycle(MARKERS)
@@ -118,7 +119,7 @@ def traces(shown: Sequence[Shown], columns: Sequence[str]) -> Figure:
 def cost_bars(costs: Table) -> Figure:
     rows = costs.rows[:16]
     figure, panels = new_figure(1, 2, height=0.9 + 0.32 * len(rows), sharey=True)
-    names = [plain(", ".join(map(str, row[: costs.labels]))) for row in rows]
+    names = [plain(row[0]) for row in rows]
     tints = [colour(str(row[0]).split()[0]) for row in rows]
     for axes, title in zip(panels, ("two-qubit gates", "depth"), strict=True):
         values = [row[costs.header.index(title)] for row in rows]

@@ -17,6 +17,7 @@ from qkforecast.studies.depth import Depth
 from qkforecast.studies.entries import Entry
 
 _USUAL = {"strength": 1.0, "shots": 1024, "train": 80, "qubits": 5, "window": 32}
+_USUAL_NAMES = ("default", "calibrated", "all")
 _AS_LINES = ("source", "noise", "mitigation", "shots", "strength", "backend")
 _AS_PANELS = ("device", "backend")
 _MOST_LINES, _MOST_PANELS, _MOST_TICKS = 6, 4, 9
@@ -33,7 +34,7 @@ def coordinates(cell: Cell) -> dict[str, Any]:
 def usual(key: str, values: Sequence[Any]) -> Any:
     """The value nearest the default, or else the first."""
     if key not in _USUAL:
-        return values[0]
+        return next((value for value in values if value in _USUAL_NAMES), values[0])
     return min(values, key=lambda value: abs(log((value or 1e-300) / _USUAL[key])))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from qkforecast.report.page import Table
 from qkforecast.studies import break_even, depth
-from qkforecast.studies.cells import Cell, show
+from qkforecast.studies.cells import Cell, describe_point, show
 from qkforecast.studies.entries import VERDICTS, Entry
 from qkforecast.studies.findings import place
 from qkforecast.studies.results import Results
@@ -31,20 +31,21 @@ def leads_by_horizon(entries: Sequence[Entry]) -> Table:
     return replace(table, rows=[names, *table.rows])
 
 
-def circuit_costs(entries: Sequence[Entry], *, compact: bool = False) -> Table:
+def circuit_costs(entries: Sequence[Entry]) -> Table:
     """One row for each distinct circuit. Its size follows the device and the loader alone."""
     costed = [entry for entry in entries if "two_qubit_gates" in entry.figures]
     keys = [k for k in ("qubits", "window", "tolerance", "loader_gates") if _varies(costed, k)]
-    worst: dict[tuple[str, ...], tuple[float, ...]] = {}
+    worst: dict[str, tuple[float, ...]] = {}
     for entry in costed:
-        labels = _name(entry.cell), *(show(entry.cell.point[key]) for key in keys)
+        where = describe_point({key: entry.cell.point[key] for key in keys})
+        label = f"{_name(entry.cell)}, {where}" if where else _name(entry.cell)
         names = "circuit_qubits", "two_qubit_gates", "depth", "duration_us"
         cost = tuple(entry.figures[name] for name in names)
-        worst[labels] = max(cost, worst.get(labels, cost))
-    header = ["circuit", *keys, "qubits", "two-qubit gates", "depth", "time, µs"]
-    rows = [[*labels, *cost[:3], f"{cost[3]:.1f}"] for labels, cost in worst.items()]
+        worst[label] = max(cost, worst.get(label, cost))
+    header = ["circuit", "qubits", "two-qubit gates", "depth", "time, µs"]
+    rows = [[label, *cost[:3], f"{cost[3]:.1f}"] for label, cost in worst.items()]
     caption = "The largest native circuit that ran; for a kernel, the one behind an entry."
-    return Table(header, rows, 1 + len(keys), "" if compact else caption)
+    return Table(header, rows, 1, caption)
 
 
 def sweep_tables(results: Results, *, compact: bool = False) -> list[Table]:
@@ -64,7 +65,9 @@ def grid_scores(entries: Sequence[Entry]) -> Table:
     """A classical model's row stands once, unless the grid changes its data."""
     keys = [key for key in (entries[0].cell.point if entries else ()) if _varies(entries, key)]
     alike: dict[tuple[Any, ...], list[Entry]] = {}
-    for entry in sorted(entries, key=lambda entry: entry.cell.backend is not None):
+    for entry in sorted(
+        entries, key=lambda entry: (entry.cell.backend is not None, entry.cell.model)
+    ):
         alike.setdefault((_name(entry.cell), entry.horizon, *entry.cell.tasks), []).append(entry)
     if "device" in keys:
         keys.remove("device")  # The back end's name has it.
@@ -78,8 +81,11 @@ def grid_scores(entries: Sequence[Entry]) -> Table:
             [_name(entry.cell), *labels, figure(entry.r2), "" if error is None else f"{error:.3f}"]
         )
     header = ["model", *keys, *["horizon"] * several, "R²", "Gram error"]
+    labelled = len(header) - 2
+    if not any(row[-1] for row in rows):
+        header, rows = header[:-1], [row[:-1] for row in rows]
     at = "" if several or not entries else f" at horizon {entries[0].horizon}"
-    return Table(header, rows, len(header) - 2, f"Scores{at}.")
+    return Table(header, rows, labelled, f"Scores{at}.")
 
 
 def break_even_table(crossings: Sequence[dict[str, Any]], axis: str) -> Table:

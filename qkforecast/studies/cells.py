@@ -48,6 +48,11 @@ class Plan:
         self.notes |= dict.fromkeys(notes)
 
 
+def task_label(model: str, backend: str | None, point: dict[str, Any], seed: int) -> str:
+    where = f" on {backend}" if backend else ""
+    return f"{model}{where} ({describe_point({**point, 'seed': seed})})"
+
+
 def describe_point(point: dict[str, Any]) -> str:
     return ", ".join(f"{key} {show(value)}" for key, value in point.items())
 

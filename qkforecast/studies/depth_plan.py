@@ -1,36 +1,36 @@
 """Turns the model "qpinn" of a sweep into tasks."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from qkforecast.studies.cells import Cell, Plan
+from qkforecast.circuits.time_ansatz import TimeAnsatz
+from qkforecast.models.qpinn.problem import Problem
+from qkforecast.studies.cells import Cell, Plan, task_label
 from qkforecast.studies.depth import KIND
 from qkforecast.studies.forecast_task import with_seed
+from qkforecast.studies.qpinn_sweep import QpinnOptions, tasks_for
 from qkforecast.studies.specs import SweepSpec
 from qkforecast.studies.venues import Venue
 
 
 class DepthPlanner:
-    def __init__(self, plan: Plan, options: dict[str, Any]) -> None:
-        from qkforecast.studies.qpinn_sweep import QpinnOptions
+    """`options` is the sweep file's table of that name."""
 
+    def __init__(self, plan: Plan, options: dict[str, Any]) -> None:
         self._plan = plan
-        self._options = QpinnOptions.checked(options)
+        self._options = QpinnOptions.checked(options, "table 'qpinn'")
+        # Made only to refuse a bad system or start before any work.
+        Problem(self._options.system, self._options.initial_state, self._options.t_max)
 
     def add(
         self, model: str, spec: SweepSpec, venues: Sequence[Venue], point: dict[str, Any]
     ) -> None:
-        from qkforecast.studies.qpinn_sweep import tasks_for
-
+        TimeAnsatz(spec.layers, encoding=self._options.encoding)
         for venue in venues:
-            tasks = [
-                tasks_for(
-                    spec.layers,
-                    seed,
-                    with_seed(venue.backend, seed),
-                    spec.mitigation,
-                    self._options,
-                )
-                for seed in spec.seed_list
-            ]
+            tasks = []
+            for seed in spec.seed_list:
+                backend = with_seed(venue.backend, seed)
+                task = tasks_for(spec.layers, seed, backend, spec.mitigation, self._options)
+                tasks.append(replace(task, label=task_label(model, venue.label, point, seed)))
             self._plan.cells.append(Cell(KIND, model, venue.label, point, self._plan.add(tasks)))

@@ -1,9 +1,10 @@
 """Stored forecast results as scores with intervals, each paired with the baselines beside it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
+from statistics import fmean, mode
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,10 @@ from qkforecast.studies.scores import Interval, Score
 
 KIND = "forecast"
 VERDICTS = {1: "ahead", 0: "undecided", -1: "behind"}
-_WORST_CASE = ("circuit_qubits", "two_qubit_gates", "depth", "duration_us")
+_SUMMARIES: dict[str, Callable[[list[Any]], Any]] = {
+    **dict.fromkeys(("circuit_qubits", "two_qubit_gates", "depth", "duration_us"), max),
+    "winner": mode,
+}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -34,7 +38,7 @@ class Entry:
     horizon: int
     r2: Interval
     seeds: int
-    figures: dict[str, float]
+    figures: dict[str, Any]
     leads: dict[str, Interval]
     best: str | None = None
     exact_r2: float | None = None
@@ -58,7 +62,7 @@ class Entry:
 class _Scored(NamedTuple):
     score: Score
     r2: Interval
-    figures: dict[str, float]
+    figures: dict[str, Any]
 
 
 def read_entries(
@@ -125,10 +129,7 @@ def _read(tasks: tuple[str, ...], store: RunStore, *, one_span: bool) -> list[_S
     return scored
 
 
-def over_seeds(figures: list[dict[str, float]], omit: str) -> dict[str, float]:
-    """Each figure's mean, or for a circuit's cost its largest value."""
+def over_seeds(figures: list[dict[str, Any]], omit: str) -> dict[str, Any]:
+    """Each figure's mean, but the largest of a circuit's costs and the commonest of names."""
     columns = {name: [one[name] for one in figures] for name in figures[0] if name != omit}
-    return {
-        name: max(values) if name in _WORST_CASE else sum(values) / len(values)
-        for name, values in columns.items()
-    }
+    return {name: _SUMMARIES.get(name, fmean)(values) for name, values in columns.items()}

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from qkforecast.backends.exact import Exact
-from qkforecast.backends.simulated_device import SimulatedDevice, require_simulable
+from qkforecast.backends.simulated_device import SimulatedDevice
+from qkforecast.backends.split import require_simulable
 from qkforecast.data.series import Series
 from qkforecast.data.splits import DataSpec, Split, make_split
 from qkforecast.data.system import System
@@ -15,7 +16,7 @@ from qkforecast.models.catalog import QUANTUM_KERNELS, ModelOptions, feature_map
 from qkforecast.models.expansion import choose_centres
 from qkforecast.models.history import run_on_windows
 from qkforecast.models.mitigation import Mitigation
-from qkforecast.studies.cells import Cell, Plan, describe_point
+from qkforecast.studies.cells import Cell, Plan, task_label
 from qkforecast.studies.entries import KIND
 from qkforecast.studies.forecast_task import score_model
 from qkforecast.studies.specs import CompareSpec
@@ -86,15 +87,14 @@ class ForecastPlanner:
         entry = model_entry(model)
         draws = entry.seeded or (venue is not None and venue.has("shots"))
         backend = venue and Resolved(venue.backend, venue.fingerprint)
-        where = f" on {venue.label}" if venue else ""
-        where += f" ({describe_point(point)})" if point else ""
         tasks = []
         for seed in spec.seed_list:
             windows = self._windows_of(data, seed, entry.run is not run_on_windows)
             settings = {"model": model, "windows": windows, "backend": backend, "options": options}
             settings["seed"] = seed if draws else 0
+            label = task_label(model, venue.label if venue else None, point or {}, seed)
             group = model, windows.fingerprint
-            tasks.append(Task(score_model, settings, group, f"{model}{where}, seed {seed}"))
+            tasks.append(Task(score_model, settings, group, label))
         self._hashes[key] = self._plan.add(tasks)
         return self._hashes[key]
 

@@ -45,6 +45,9 @@ def score_model(
         for horizon, figures in enumerate(per_horizon):
             figures |= probe.figures(horizon)
         result.arrays.update(probe.pictures(int(np.argmax(split.horizons))))
+    elif model == "auto":
+        for figures, chosen in zip(per_horizon, fit.settings, strict=True):
+            figures["winner"] = chosen["winner"]
     elif model == "qrc" and backend is not None and (device := backend.resolved_device()):
         batch = fit.estimator.feature_map().encode(split.train.inputs[:1, :, -1])
         for figures in per_horizon:
@@ -55,7 +58,8 @@ def score_model(
 def score_fit(fit: Fit, split: Split) -> Result:
     """Each horizon's scores, each test window's errors, and the forecasts that a report draws."""
     truth, horizons = split.test.targets, split.horizons
-    spreads = ((truth - truth.mean(axis=0)) ** 2).sum(axis=2)
+    shifted = truth - truth[0]  # so that a constant's spread is exactly 0
+    spreads = ((shifted - shifted.mean(axis=0)) ** 2).sum(axis=2)
     per_horizon: list[dict[str, Any]] = [
         {
             "r2": r2(truth[:, h], fit.predictions[:, h]),

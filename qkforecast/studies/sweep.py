@@ -66,7 +66,7 @@ def _plan(spec: SweepSpec, base: Path, origin: str, name: str) -> Study:
     forecasts = None
     planners: dict[str, DepthPlanner | ForecastPlanner] = {}
     if depth.KIND in spec.models:
-        with _blaming(f"{origin}, table 'qpinn'"):
+        with _blaming(origin):
             planners[depth.KIND] = DepthPlanner(plan, spec.qpinn)
     if others := [model for model in spec.models if model not in planners]:
         with _blaming(f"{origin}, key 'data'"):

@@ -22,7 +22,7 @@ def of_comparison(entries: Sequence[Entry]) -> list[str]:
             f"At horizon {horizon}, {top.cell.label} scores highest, with R² {figure(top.r2)}. "
             "A verdict needs a quantum model and a classical one."
         ]
-    lines += _cost_of_noise(last)
+    lines += _cost_of_noise(last) + _choices_of_auto(entries)
     if (blocks := last[0].blocks) and blocks < _FEW_BLOCKS:
         lines.append(
             f"The test span holds only about {blocks:.0f} independent stretches at horizon "
@@ -41,8 +41,8 @@ def of_comparison(entries: Sequence[Entry]) -> list[str]:
 
 def figure(interval: Interval, *, signed: bool = False) -> str:
     """Three decimals, or as many more as a small difference needs to show."""
-    digits = 3
-    while signed and digits < 6 and 0 < abs(interval.mean) < 2 * 10**-digits:
+    digits, size = 3, max(abs(interval.mean), interval.margin or 0)
+    while signed and digits < 6 and 0 < size < 2 * 10**-digits:
         digits += 1
     text = f"{interval.mean:{'+' if signed else ''}.{digits}f}"
     return text if interval.margin is None else f"{text} ± {interval.margin:.{digits}f}"
@@ -116,6 +116,15 @@ def _cost_of_noise(last: Sequence[Entry]) -> list[str]:
         f"Against exact simulation, the R² of {model} there changes by {listed(texts)}."
         for model, texts in changes.items()
     ]
+
+
+def _choices_of_auto(entries: Sequence[Entry]) -> list[str]:
+    won = defaultdict(list)
+    for entry in entries:
+        if "winner" in entry.figures:
+            won[entry.figures["winner"]].append(entry.horizon)
+    winners = "; ".join(f"{name} at {horizons(at)}" for name, at in won.items())
+    return [f"In the backtests of auto, the usual winner is {winners}."] if won else []
 
 
 def _top_scores(entries: Sequence[Entry]) -> dict[int, float]:

@@ -71,6 +71,12 @@ def test_on_a_file_seeds_repeat_only_what_is_random_and_intervals_stay_wide():
     assert "bootstrap" in results.interval_note
 
 
+def test_a_constant_test_span_gives_plain_numbers():
+    series = np.r_[wave(100)[:, 0], np.full(100, 0.1)]
+    for row in compare(series, models=["rbf", "persistence"], **SMALL).rows:
+        assert row["r2_low"] == row["r2"] == row["r2_high"] == (row["model"] == "persistence")
+
+
 def test_a_folder_is_reused_until_the_data_changes(tmp_path):
     file, options = tmp_path / "data.csv", {"models": ["rbf"], "out": tmp_path / "run", **SMALL}
     np.savetxt(file, wave(), delimiter=",")

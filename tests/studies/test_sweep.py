@@ -144,6 +144,20 @@ def test_the_terminal_shows_break_even_in_80_columns_and_keeps_a_folder(cli, spe
     assert len(load_results("runs/sweep").rows) == 16
 
 
+def test_qpinn_is_swept_over_its_depth_and_drawn(cli, tmp_path):
+    spec = {"models": ["qpinn"], "seeds": 1, "shots": 10**9, "mitigation": "none"}
+    spec["qpinn"] = {"t_max": 0.2, "steps": 10, "times": 5}
+    spec["grid"] = {"layers": [1, 2], "strength": [0, 20]}
+    results = sweep(spec, out=tmp_path, jobs=1)
+    for layers in (1, 2):
+        clean, noisy = (find(results.rows, layers=layers, strength=level) for level in (0, 20))
+        assert clean["mse"] == pytest.approx(clean["exact_mse"], rel=0.05, abs=1e-4)
+        assert noisy["mse"] > clean["mse"]
+    assert [row["strength"] for row in results.to_dict()["best_layers"]] == [0, 20]
+    assert cli("report", tmp_path).code == 0
+    assert (tmp_path / "figures" / "sweep-qpinn-layers.png").exists()
+
+
 def test_a_key_that_no_back_end_has_is_noted():
     study = plan_sweep({**BASE, "backends": ["shots"], "grid": {"strength": [1, 2]}})
     assert any("'strength' changes nothing" in note for note in study.notes)
@@ -169,6 +183,9 @@ def test_a_key_that_no_back_end_has_is_noted():
         ("[grid]\nsource = ['crosstalk']", "at source crosstalk: Unknown source"),
         ("[grid]\nqubits = [3, 11]", "at qubits 11"),
         ("[grid]\nlayers = [1]", "key 'layers' is for the model 'qpinn'"),
+        ("models = ['qpinn']\n[qpinn]\nsystem = 'lorentz'", "Unknown system"),
+        ("models = ['qpinn']\n[qpinn]\ntmax = 1", "unknown key 'tmax'"),
+        ("models = ['qpinn']\n[grid]\nlayers = [1, 99999]", "at layers 99999"),
         ("shots = 9\n[grid]\nshots = [1]", "'grid.shots' and 'shots' set the same thing"),
         ("window = 8\n[grid]\nqubits = [3]", "'grid.qubits' and 'window'"),
         ("backends = ['noisy:fez']\n[grid]\ndevice = ['fez']", "the key 'device'"),
