@@ -19,9 +19,11 @@ FULL_GRAM_WINDOWS = 2_000
 DEFAULT_LANDMARKS = 800
 MAX_CENTRES = 10_000
 # Entries of all measured matrices together: what "auto" stays under, and what is refused.
-_USUAL_ENTRIES = 3 * 10**7
+_USUAL_ENTRIES = 6 * 10**7
 MAX_ENTRIES = 3 * 10**8
 _CHUNK_ENTRIES = 2**21
+# A fit on landmarks keeps about this many square matrices for each group of horizons.
+_MOMENT_MATRICES = 12
 
 
 @dataclass
@@ -56,7 +58,7 @@ class Expansion:
         needed: list[tuple[dict[str, Any], int]] = []
         for horizon, choice in enumerate(choices):
             self._join(horizon, choice, needed)
-        self.centres = choose_centres(len(inputs[0]), landmarks, len(needed))
+        self.centres = choose_centres(len(inputs[0]), landmarks, len(needed), len(self._groups))
         self._measured: list[tuple[Measured, int]] = [
             (measure(with_params(kernel, params), inputs[channel][self.centres]), channel)
             for params, channel in needed
@@ -151,17 +153,24 @@ class Expansion:
             group.coefficients = to_features @ ridge.coefficients(alphas)
 
 
-def choose_centres(windows: int, landmarks: int | str | None, matrices: int = 1) -> Ints:
-    """The training rows that carry coefficients, evenly spread in time."""
+def choose_centres(
+    windows: int, landmarks: int | str | None, matrices: int = 1, groups: int = 1
+) -> Ints:
+    """The training rows that carry coefficients, evenly spread in time.
+
+    Memory limits them, so it matters how many `matrices` are measured, for how many `groups` of
+    horizons with settings of their own.
+    """
+    with_moments = matrices + _MOMENT_MATRICES * groups
     if isinstance(landmarks, str):
-        affordable = isqrt(_USUAL_ENTRIES // matrices)
-        fits = windows <= min(FULL_GRAM_WINDOWS, affordable)
-        landmarks = None if fits else min(DEFAULT_LANDMARKS, affordable)
+        fits = windows <= min(FULL_GRAM_WINDOWS, isqrt(_USUAL_ENTRIES // matrices))
+        landmarks = None if fits else min(DEFAULT_LANDMARKS, isqrt(_USUAL_ENTRIES // with_moments))
     count = min(windows, landmarks or windows)
-    most = min(MAX_CENTRES, isqrt(MAX_ENTRIES // matrices))
+    most = min(MAX_CENTRES, isqrt(MAX_ENTRIES // (matrices if count == windows else with_moments)))
     if count > most:
         raise InputError(
-            f"Kernel matrices of {count:,} windows are past the limit, which is {most:,} for "
-            f'{matrices} of them. Use landmarks="auto", or at most {most:,} landmarks.'
+            f"Kernel matrices of {count:,} windows are past the limit, which is {most:,} for these "
+            f"channels and horizons. Use at most {isqrt(MAX_ENTRIES // with_moments):,} landmarks, "
+            "or leave their number to the model."
         )
     return spaced_rows(windows, count)

@@ -12,7 +12,7 @@ from qkforecast.errors import InputError, require_integer
 from qkforecast.models.expansion import Expansion, choose_centres
 from qkforecast.models.folds import gapped_folds, spaced_rows
 from qkforecast.models.metrics import explained, spread
-from qkforecast.models.search import Choice, Validation, require_definite, search
+from qkforecast.models.search import Choice, Validation, narrowed, require_definite, search
 from qkforecast.models.tunable import default_grid, for_search, kernel_inputs, standard_units
 from qkforecast.models.windowed import WindowRegressor, training_arrays
 
@@ -170,7 +170,7 @@ class KernelForecaster(WindowRegressor):
         inputs, scored = kernel_inputs(self.kernel, windows[rows]), targets[rows]
         few_landmarks = isinstance(self.landmarks, int | np.integer) and self.landmarks < len(rows)
         validation = Validation(
-            scored,
+            narrowed(scored),
             checked_alphas(self.alphas),
             gapped_folds(rows, self.folds, self.gap),
             choose_centres(len(rows), self.landmarks) if few_landmarks else None,

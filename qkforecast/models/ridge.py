@@ -42,30 +42,36 @@ def dual_coefficients(gram: Floats, targets: Floats, alphas: Floats) -> Floats:
 
 
 def _large_errors(gram: Floats, targets: Floats, alpha: float, folds: Ints) -> Floats:
-    # Only the lower triangle of `rest`, the part not yet eliminated, is kept up to date.
-    rest, residuals = np.array(gram.T, order="F"), targets
-    rest[np.diag_indices(len(rest))] += alpha
+    # `rest` is the lower triangle of what is not yet eliminated, without its α.
+    rest, residuals = gram.T, targets
     errors = np.zeros(targets.shape[1])
     done = 0
     for fold in folds:
         if step := fold[0] - done:
-            factor, failed = lapack.dpotrf(rest[:step, :step], lower=1, clean=0)
-            if failed:
+            if (factor := _cholesky(rest[:step, :step], alpha)) is None:
                 return errors + np.inf
             below = blas.dtrsm(1.0, factor, rest[step:, :step], side=1, lower=1, trans_a=1)
-            solved = blas.dtrsm(1.0, factor, residuals[:step], lower=1)
-            residuals = residuals[step:] - below @ solved
+            residuals = residuals[step:] - below @ blas.dtrsm(
+                1.0, factor, residuals[:step], lower=1
+            )
             rest = blas.dsyrk(-1.0, below, 1.0, rest[step:, step:], lower=1)
             done += step
         _, start, stop, after = fold - done
         held = residuals[start:stop]
         if after < len(rest):
-            _, solved, failed = lapack.dposv(rest[after:, after:], residuals[after:], lower=1)
-            if failed:
+            if (factor := _cholesky(rest[after:, after:], alpha)) is None:
                 return errors + np.inf
+            solved, _ = lapack.dpotrs(factor, residuals[after:], lower=1)
             held = held - rest[after:, start:stop].T @ solved
         errors += (held * held).sum(axis=0)
     return errors
+
+
+def _cholesky(lower: Floats, alpha: float) -> Floats | None:
+    shifted = np.array(lower, order="F")
+    shifted.T.flat[:: len(shifted) + 1] += alpha
+    factor, failed = lapack.dpotrf(shifted, lower=1, clean=0, overwrite_a=1)
+    return None if failed else factor
 
 
 @njit(cache=True, fastmath={"contract", "reassoc"})

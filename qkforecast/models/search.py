@@ -84,6 +84,13 @@ class Validation:
         return np.array(best_alphas(errors, alphas, len(horizons)))
 
 
+def narrowed(targets: Floats) -> Floats:
+    """(M, H, T) targets in at most M columns, turned so that every sum of squared errors stays."""
+    if targets.shape[2] <= len(targets):
+        return targets
+    return np.linalg.qr(targets.transpose(1, 2, 0), mode="r").transpose(2, 0, 1)
+
+
 def best_alphas(errors: Floats, alphas: Floats, horizons: int) -> tuple[Floats, Floats]:
     """Each horizon's best α and its error, from (alphas, horizons × T) errors."""
     errors = errors.reshape(len(alphas), horizons, -1).sum(axis=2)

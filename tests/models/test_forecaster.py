@@ -188,8 +188,9 @@ def test_frozen_settings_measure_one_channel_and_each_pair_once(lorenz, paid):
         assert (fitted["params"], fitted["weights"]) == (frozen["params"], frozen["weights"])
 
 
-def test_shared_settings_report_each_horizons_own_score(lorenz):
-    X, y, _ = lorenz
+@pytest.mark.parametrize("copies", [1, 30])
+def test_shared_settings_report_each_horizons_own_score(lorenz, copies):
+    X, y = lorenz[0], np.tile(lorenz[1], copies)
     model = KernelForecaster(RBF(), share_settings=True)
     for tuned, fitted in zip(model.tune(X, y), model.fit(X, y).settings_, strict=True):
         assert tuned["alpha"] == fitted["alpha"]
