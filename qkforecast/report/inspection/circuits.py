@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _FIGURE_COLUMNS = 24
+_LOADER = "amplitudes"
 
 
 def logical_circuit(costing: Costing) -> QuantumCircuit:
     """One U(x), with its parameters unbound."""
     circuit = QuantumCircuit(costing.qubits)
     if costing.loads:
-        circuit.append(Gate("load x", costing.qubits, []), circuit.qubits)
+        circuit.append(Gate(_LOADER, costing.qubits, []), circuit.qubits)
     return circuit.compose(costing.batch.template.circuit)
 
 
@@ -74,9 +75,14 @@ def circuit_figure(circuit: QuantumCircuit, layers: int) -> tuple["Figure", bool
     start = opening(circuit, layers)
     rows = -(-max(start.depth(), 1) // _FIGURE_COLUMNS)
     figure, axes = new_figure(width=9, height=0.3 + 0.36 * rows * (circuit.num_qubits + 1))
-    colours = {"sx": PALETTE[5], "rz": "#E5E7EB", "load x": PALETTE[5]}
+    colours = {"sx": PALETTE[5], "rz": "#E5E7EB", _LOADER: PALETTE[5]}
     style = {"name": "clifford", "displaycolor": {k: (c, "#000000") for k, c in colours.items()}}
     start.draw("mpl", ax=axes, fold=_FIGURE_COLUMNS, style=style)
+    # Qiskit writes its own labels as mathematics, and passes the user's names on unescaped.
+    names = {p.name for p in start.parameters} | {i.label or i.name for i in start.data}
+    for text in axes.texts:
+        if any("$" in name and name in text.get_text() for name in names):
+            text.set_parse_math(False)
     return figure, len(start) == len(circuit)
 
 

@@ -109,5 +109,10 @@ class ScalingReport(Scaling, Displayed):
                 axes.plot(sizes, values, form, color=PALETTE[colour], label=label)
             axes.set(title=f"{_TITLES[measure]} per {per}".capitalize(), xticks=sizes)
             axes.set(xlabel=self.unit, yscale="linear" if self.by_layers else "log")
-            axes.legend(title=f"growth per {self.unit[:-1]}", alignment="left", fontsize=8.5)
+            axes.legend(
+                title=f"growth per {self.unit[:-1]}",
+                loc="upper left",
+                alignment="left",
+                fontsize=8.5,
+            )
         return figure

@@ -15,7 +15,7 @@ from qkforecast.studies.inspection.costing import Costing
 from qkforecast.studies.inspection.ranking import device_label
 
 _TEXT_LAYERS = 16
-_FIGURE_LAYERS = 48
+_FIGURE_LAYERS = 96
 # Without a tolerance to judge, the figure of gates against infidelity is worth seconds at most.
 _MAX_CURVE_QUBITS = 6
 

@@ -73,7 +73,7 @@ class Costing:
         self.fits = None
         if self.loads and not by_template:
             self.fits = tolerances.fit_windows(self.batch, None if self.trials else progress)
-        rows = self.fits.deepest if self.fits else [0, len(self.batch) // 2]
+        rows = self.fits.deepest if self.fits else [0, -1]
         self.shown = self.batch[rows[: 1 + subject.pairs]]
         self._by_template = by_template
         self.cost = self._cost_of(self.shown, device)

@@ -79,8 +79,7 @@ class Scaling:
         @cache
         def batch(size: int) -> CircuitBatch:
             options: dict[str, Any] = {self.unit: size}
-            whole = make_subject(family, **options).batch
-            return whole[[0, len(whole) // 2]]
+            return make_subject(family, **options).batch[[0, -1]]
 
         self._batch = batch
         advance = progress or (lambda done, total: None)

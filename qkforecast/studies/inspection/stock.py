@@ -1,6 +1,7 @@
 """The same circuit as stock Qiskit builds it, costed by the same rules as ours."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit.library import StatePreparation
@@ -18,19 +19,26 @@ _VIRTUAL_GATES = ("rz", "p", "u1", "z", "s", "sdg", "t", "tdg")
 
 def stock_logical(batch: CircuitBatch, *, pairs: bool) -> QuantumCircuit:
     """The first row's circuit, then for a pair a barrier and the inverse of the last row's."""
-    circuit = _prepared(batch, 0)
+    first, last = (batch.template.circuit.assign_parameters(batch.values[row]) for row in (0, -1))
+    circuit = QuantumCircuit(batch.num_qubits)
+    if batch.amplitudes is not None:
+        circuit.append(_preparation(tuple(batch.amplitudes[0]), inverse=False), circuit.qubits)
+    circuit.compose(first, inplace=True)
     if pairs:
         circuit.barrier()
-        circuit.compose(_prepared(batch, -1).inverse(), inplace=True)
+        circuit.compose(last.inverse(), inplace=True)
+        if batch.amplitudes is not None:
+            circuit.append(_preparation(tuple(batch.amplitudes[-1]), inverse=True), circuit.qubits)
     circuit.measure_all()
     return circuit
 
 
-def _prepared(batch: CircuitBatch, row: int) -> QuantumCircuit:
-    circuit = QuantumCircuit(batch.num_qubits)
-    if batch.amplitudes is not None:
-        circuit.append(StatePreparation(batch.amplitudes[row]), circuit.qubits)
-    return circuit.compose(batch.template.circuit.assign_parameters(batch.values[row]))
+@lru_cache(maxsize=32)
+def _preparation(amplitudes: tuple[float, ...], *, inverse: bool) -> StatePreparation:
+    """Synthesised once: that is most of a large transpilation, and the same on any device."""
+    gate = StatePreparation(list(amplitudes), inverse=inverse)
+    gate.definition = gate.definition
+    return gate
 
 
 def stock_circuit(device: Device, batch: CircuitBatch, *, pairs: bool) -> QuantumCircuit:

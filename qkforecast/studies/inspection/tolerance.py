@@ -59,7 +59,7 @@ def fit_windows(batch: CircuitBatch, progress: Progress | None = None) -> Fits:
         counts[two_qubit_gates(group.circuits.template)] += len(group.rows)
     infidelity = np.concatenate([group.infidelity for group in groups])
     rows = groups[-1].rows
-    deepest = [int(rows[0]), int(rows[len(rows) // 2])]
+    deepest = [int(rows[0]), int(rows[-1])]
     return Fits(dict(counts), float(infidelity.mean()), float(infidelity.max()), deepest)
 
 
