@@ -75,7 +75,7 @@ def _regimes(five: Benchmark) -> Iterator[Claim]:
     yield signed("Mean δ, stable windows", 0.032, stable.delta, 1)
     yield signed("Mean δ, unstable windows", -0.103, unstable.delta, -1)
     r, margin = stable.correlation
-    covers = margin is not None and abs(r) <= margin
+    covers = None if margin is None else abs(r) <= margin
     yield meets("Correlation, stable windows", 0.0, r, covers, "the 95% interval covers 0")
     yield near("Correlation, unstable windows", -0.32, unstable.correlation.mean)
     x, _, z = np.moveaxis(five.positions(), -1, 0)

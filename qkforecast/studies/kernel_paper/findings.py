@@ -31,6 +31,14 @@ def findings(parts: Mapping[str, Benchmark], seeds: int) -> list[str]:
         f"{_gap(five, 'recency')} from recency's, and by {_gap(five, 'esn')} from that of esn, "
         "which sees the whole history."
     )
+    sizes = {str(2**qubits): parts[name] for name, qubits in design.QUBITS.items()}
+    by_window = {size: part.score("rbf", HEADLINE_HORIZON).mean for size, part in sizes.items()}
+    best = max(by_window, key=lambda size: by_window[size])
+    lines.append(
+        f"Of the window lengths tried there, RBF scores highest on {best} "
+        f"samples, with R² {by_window[best]:.3f}; AeRot on the paper's 32 has "
+        f"{five.score('aerot', HEADLINE_HORIZON).mean:.3f}."
+    )
     for rival in ("rbf", "recency", "esn"):
         signs = _signs(((part.system, part) for part in systems if rival in part.models), rival)
         lines.append(

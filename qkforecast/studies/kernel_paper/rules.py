@@ -8,8 +8,9 @@ TOLERANCE = 0.25
 
 
 def meets(name: str, paper: float | str, measured: float | str, holds: object, rule: str) -> Claim:
+    """`holds` is None where the run is too small to apply the rule."""
     shown = measured if isinstance(measured, str) else float(f"{measured:.3g}")
-    return Claim(name, paper, shown, bool(holds), f"Holds if {rule}.")
+    return Claim(name, paper, shown, None if holds is None else bool(holds), f"Holds if {rule}.")
 
 
 def near(name: str, paper: float, measured: float, how: str = "") -> Claim:
@@ -19,8 +20,10 @@ def near(name: str, paper: float, measured: float, how: str = "") -> Claim:
 
 
 def signed(name: str, paper: float | str, measured: Interval | Resampled, sign: int) -> Claim:
-    """For a direction that the paper gives. One seed has no interval, and so shows none."""
+    """For a direction that the paper gives. One seed has no interval, and leaves it open."""
     found = Interval(measured.mean, measured.margin)
     rule = f"the 95% interval lies {'above' if sign > 0 else 'below'} 0"
-    span = "" if found.margin is None else f"; it is {found.low:.3f} to {found.high:.3f}"
+    if found.margin is None:
+        return meets(name, paper, found.mean, None, rule)
+    span = f"; it is {found.low:.3f} to {found.high:.3f}"
     return meets(name, paper, found.mean, found.sign == sign, rule + span)

@@ -25,7 +25,7 @@ def test_a_stopped_run_resumes_and_reports_every_claim(cli, tmp_path):
     for claim in found["claims"]:
         assert escape(claim["name"]).replace("&#x27;", "&#39;") in page
         assert claim["note"].startswith("Holds if")
-    failing = sum(not claim["holds"] for claim in found["claims"])
+    failing = sum(claim["holds"] is False for claim in found["claims"])
     assert page.count("<td>no</td>") == failing > 0
     assert len(list((tmp_path / "figures").glob("kernel-*.png"))) == page.count("<img") == 9
     assert "may hold or fail by chance" in found["findings"][0]
@@ -53,7 +53,7 @@ def test_a_figure_holds_within_a_quarter_of_the_papers():
 
 def test_a_direction_holds_only_when_its_interval_says_so():
     cases = [Interval(0.2, 0.1), Interval(0.2, 0.3), Interval(-0.2, 0.1), Interval(0.2, None)]
-    assert [signed("", "> 0", one, 1).holds for one in cases] == [True, False, False, False]
+    assert [signed("", "> 0", one, 1).holds for one in cases] == [True, False, False, None]
 
 
 def test_a_mistake_exits_2(cli, tmp_path):

@@ -36,7 +36,7 @@ def _protocol(seeds: int) -> str:
 
 
 def _claims(study: Reproduction) -> Section:
-    held = sum(claim.holds for claim in study.claims)
+    held = sum(bool(claim.holds) for claim in study.claims)
     blocks: list[Block] = [
         f"{held} of {len(study.claims)} claims hold. Times are in time units, on five qubits "
         "unless four are named. δ is AeRot's RMSE on a window less RBF's, at 0.20. Ablations are "

@@ -1,9 +1,12 @@
 """Where on the attractor one model gains on another."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from qkforecast.arrays import Floats
 from qkforecast.diagnostics.gain import GainAnalysis, Group
 from qkforecast.report.page import Plot, Section, Table
 from qkforecast.report.pages.kernel.drawing import level, line, shown
@@ -63,7 +66,7 @@ def attractor_map(part: Benchmark, model: str, rival: str, horizon: int) -> Figu
     positions = part.positions()[: len(gain.delta)].reshape(gain.delta.size, -1)
     error = {"cmap": "magma_r", "vmin": 0, "vmax": np.quantile(gain.rival_errors, 0.99)}
     reach = np.quantile(np.abs(gain.delta), 0.98)
-    panels = (
+    panels: tuple[tuple[str, Floats, dict[str, Any]], ...] = (
         (f"RMSE of {plain(model)}", gain.errors, error),
         (f"RMSE of {plain(rival)}", gain.rival_errors, error),
         (_INSTABILITY.capitalize(), gain.instability, {}),
@@ -136,7 +139,7 @@ def example_window(part: Benchmark, horizon: int) -> Figure:
 
 
 def _subgroups(part: Benchmark) -> dict[str, Group]:
-    groups = {}
+    groups: dict[str, Group] = {}
     for horizon in (MECHANISM_HORIZON, HEADLINE_HORIZON):
         gain = part.gain(*PAIR, horizon)
         kinds = {"all": gain.overall, "stable": gain.stable, "unstable": gain.unstable}
