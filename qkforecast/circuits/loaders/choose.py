@@ -63,7 +63,14 @@ def load(amplitudes: Floats, loading: Loading, progress: Progress | None = None)
 
 
 def nominal_template(qubits: int, loading: Loading) -> Template:
-    """The loader to plan for before any window is known. A tolerance plans for the default."""
+    """The loader to plan for before any window is known.
+
+    Under a tolerance, it is the one that a fixed smooth window gets.
+    """
+    if loading.tolerance is not None:
+        time = np.linspace(0, 1, 2**qubits)[np.newaxis]
+        chirp = np.sin(3 * np.pi * time**2 + 1) * np.exp(time) + 0.3
+        return load(chirp / np.linalg.norm(chirp), loading)[0].circuits.template
     if loading.gates is None and qubits > patterns.MAX_FITTED_QUBITS:
         return tree_template(qubits)
     gates = patterns.default_gates(qubits) if loading.gates is None else loading.gates

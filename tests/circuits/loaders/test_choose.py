@@ -169,3 +169,8 @@ def test_progress_counts_windows():
     calls = []
     load(awkward_windows(3, 1)[:2], Loading(), lambda *call: calls.append(call))
     assert calls == [(1, 2), (2, 2)]
+
+
+def test_a_looser_tolerance_plans_for_fewer_gates():
+    loose, tight = (two_qubit_gates(nominal_template(5, Loading(t))) for t in (2e-2, 1e-6))
+    assert 0 < loose < tight <= 14
