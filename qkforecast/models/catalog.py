@@ -82,6 +82,15 @@ def _fidelity(request: _Request) -> KernelForecaster:
     return _ridge(FidelityKernel(circuits, request.backend, request.options.mitigation), request)
 
 
+def _auto(request: _Request) -> Any:
+    # Its members come from this catalog, so it cannot be imported first.
+    from qkforecast.models.auto import AutoForecaster
+
+    return AutoForecaster(
+        backend=request.backend, options=request.options, gap=request.gap, seed=request.seed
+    )
+
+
 _FEATURE_MAPS: dict[str, Callable[..., FeatureMap]] = {
     "aerot": AeRot,
     "joint": JointAeRot,
@@ -117,6 +126,13 @@ CATALOG = {
         lambda r: NextGenerationReservoir(gap=r.gap),
         history="trains on every sample",
         run=run_on_every_window,
+    ),
+    "auto": Model(
+        "Picks or blends models by a backtest",
+        _auto,
+        seeded=True,
+        history="may use esn and ngrc, which train on every sample",
+        run=lambda model, split: model.run(split),
     ),
 }
 MODELS = tuple(CATALOG)

@@ -13,7 +13,7 @@ from qkforecast.models.folds import gapped_folds
 from qkforecast.models.readout import ReadoutForecaster, best_readouts, read_out
 
 GRID = {"leak": [0.3, 0.8], "radius": [0.5, 0.9], "input_scale": [0.15, 0.6]}
-# The slowest setting shrinks an old state by 0.97 a step, so this many steps forget it.
+# The slowest setting shrinks an old state by about 0.97 a step, so this many steps forget it.
 WASHOUT = 200
 _CHUNK_STEPS = 4_096
 
@@ -54,8 +54,9 @@ class EchoStateNetwork(ReadoutForecaster):
     def fit_series(self, values: Floats, ends: Ints, targets: Floats) -> Self:
         """Learn (M, H, T) `targets` from the states at rising `ends` of finite (samples, C) values.
 
-        `gap` counts samples here.
+        `gap` counts samples here. Afterwards `predict` takes windows of 200 samples.
         """
+        self.window_shape_, self.target_shape_ = (values.shape[1], WASHOUT), targets.shape[1:]
         candidates = ((one, self._states(values, ends, **one)) for one in self.candidates())
         return self._keep(
             best_readouts(candidates, targets, gapped_folds(ends, self.folds, self.gap))

@@ -5,6 +5,8 @@ import numpy as np
 from qkforecast.arrays import Ints
 from qkforecast.errors import InputError, require_integer
 
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
 
 def gapped_folds(positions: Ints, folds: int, gap: int) -> Ints:
     """(folds, 4) rows of a <= start < stop <= b: train on [:a] and [b:], score on [start:stop].
@@ -32,5 +34,10 @@ def gapped_folds(positions: Ints, folds: int, gap: int) -> Ints:
 
 
 def spaced_rows(count: int, most: int) -> Ints:
-    """At most `most` indices, evenly spread over range(count)."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
+    """At most `most` rising indices, one from each equal part of range(count).
+
+    The place within a part moves on by the golden ratio, so that no season is met in one phase.
+    """
+    parts = np.arange(min(count, most) + 1)
+    edges = parts * count // parts[-1]
+    return edges[:-1] + (parts[:-1] * _GOLDEN_RATIO % 1 * np.diff(edges)).astype(np.int64)

@@ -151,6 +151,7 @@ def test_the_echo_state_network_forgets_what_it_skips():
     model.fit_series(values, ends, values[ends - 1, None])
     sparse = model.predict_series(values, ends[[300, 800]])
     np.testing.assert_allclose(sparse, model.predict_series(values, ends)[[300, 800]], atol=1e-4)
+    np.testing.assert_allclose(model.predict(values[None, 601:801, 0]), sparse[1:])
     np.testing.assert_allclose(sparse[:, 0], values[[299, 799]], atol=0.05)
 
 

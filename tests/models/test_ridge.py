@@ -10,7 +10,7 @@ from sklearn.model_selection import KFold
 
 from qkforecast.errors import InputError
 from qkforecast.models.feature_ridge import FeatureRidge, whitening
-from qkforecast.models.folds import gapped_folds
+from qkforecast.models.folds import gapped_folds, spaced_rows
 from qkforecast.models.metrics import r2, rmse
 from qkforecast.models.ridge import dual_coefficients, fold_errors
 
@@ -63,6 +63,18 @@ def test_gaps_are_measured_between_positions(count, folds, gap, seed):
 def test_a_huge_gap_leaves_every_fold_something_to_train_on(count):
     bounds = gapped_folds(np.arange(count), 5, 10**6)
     assert (bounds[:, 0] + count - bounds[:, 3] > 0).all()
+
+
+@given(st.integers(1, 500), st.integers(1, 500))
+def test_spaced_rows_are_distinct_and_in_range(count, most):
+    rows = spaced_rows(count, most)
+    assert len(rows) == min(count, most)
+    assert (np.diff([-1, *rows, count]) > 0).all()
+
+
+@pytest.mark.parametrize("count", [1189, 1200])
+def test_spaced_rows_meet_every_phase_of_a_season(count):
+    assert np.bincount(spaced_rows(count, 100) % 12, minlength=12).min() >= 3
 
 
 @pytest.mark.parametrize("count", [30, 200])
