@@ -28,9 +28,9 @@ class ModelOptions(Settings):
     """What a study may set on its models. Each applies to the models that have it."""
 
     mitigation: str = "default"
-    tolerance: float | None = Field(None, gt=0, lt=1)
-    loader_gates: int | None = Field(None, ge=0)
-    landmarks: int | None = Field(None, ge=1)
+    tolerance: float | None = Field(default=None, gt=0, lt=1)
+    loader_gates: int | None = Field(default=None, ge=0)
+    landmarks: int | None = Field(default=None, ge=1)
 
 
 @dataclass(frozen=True)
