@@ -76,9 +76,13 @@ def half_turns(angles: Floats, speeds: Floats, rotations: Ints) -> Floats:
 
 
 @njit(cache=True)
-def sweep_out(states: Floats, pairs: Ints, turns: Floats) -> None:
-    """Run every rotation, in place."""
+def sweep_out(states: Floats, pairs: Ints, turns: Floats, diagonals: Floats) -> Floats:
+    """Run every rotation in place, and read observables given as (observables, slots) diagonals.
+
+    Returns their (2, observables, blocks, LANES) means and the rates of those.
+    """
     slots = states.shape[1]
+    means = np.empty((2, len(diagonals), len(states), LANES))
     state = aligned(2 * slots).reshape(slots, 2, LANES)
     for b in range(len(states)):
         for i in range(slots):
@@ -97,6 +101,15 @@ def sweep_out(states: Floats, pairs: Ints, turns: Floats) -> None:
         for i in range(slots):
             for order in range(2):
                 store(states, (b, i, order), load(state, (i, order)))
+        for k in range(len(diagonals)):
+            mean = half_rate = splat(0.0)
+            for i in range(slots):
+                weighted = splat(diagonals[k, i]) * load(state, (i, 0))
+                mean = mean + weighted * load(state, (i, 0))
+                half_rate = half_rate + weighted * load(state, (i, 1))
+            store(means, (0, k, b), mean)
+            store(means, (1, k, b), half_rate + half_rate)
+    return means
 
 
 @njit(cache=True)

@@ -67,20 +67,14 @@ class Simulation:
                 speeds[:, rotation] += self._at_rows(slope) * velocity[column]
         self._turns = half_turns(batch.template.gate_angles(batch.values), speeds, plan.rotations)
 
-        size = 2**batch.num_qubits
-        final = self._states = np.zeros((len(self._turns), 2 * size, 2, LANES))
+        self._states = np.zeros((len(self._turns), 2 * 2**batch.num_qubits, 2, LANES))
         if batch.amplitudes is None:
-            final[:, 0, 0] = 1.0
+            self._states[:, 0, 0] = 1.0
         else:
-            final[:, ::2, 0] = self._in_lanes(batch.amplitudes)
-        sweep_out(final, plan.pairs, self._turns)
-
+            self._states[:, ::2, 0] = self._in_lanes(batch.amplitudes)
         self._diagonals = np.repeat(diagonals[:, plan.amplitude_at], 2, axis=1)
-        products = (final * final[:, :, :1]).reshape(len(final), 2 * size, 2 * LANES)
-        means = (self._diagonals @ products).reshape(len(final), len(diagonals), 2, LANES)
-        values, half_rates = means.transpose(2, 0, 3, 1).reshape(2, -1, len(diagonals))
-        self.values: Floats = values[: len(batch)]
-        self.rates: Floats = 2 * half_rates[: len(batch)]
+        means = sweep_out(self._states, plan.pairs, self._turns, self._diagonals)
+        self.values, self.rates = means.reshape(2, len(diagonals), -1).mT[:, : len(batch)]
 
     def pull_back(self, on_values: Floats, on_rates: Floats) -> tuple[Floats, Floats]:
         """Differentiate the sums `on_values @ values + on_rates @ rates`, row by row.
