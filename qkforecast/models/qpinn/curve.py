@@ -46,11 +46,15 @@ class Piece:
     def diagonals(self) -> Floats:
         return z_diagonals(self.ansatz.qubits, len(self.scale))
 
+    @property
+    def velocity(self) -> Floats:
+        """How fast each of the template's parameters changes with time."""
+        return np.concatenate([self.frequencies, np.zeros_like(self.weights)])
+
     def simulate(self, times: Floats) -> Simulation:
         """⟨Z⟩ and its time derivative."""
         batch = self.ansatz.batch(times - self.start, self.weights, self.frequencies)
-        velocity = np.concatenate([self.frequencies, np.zeros_like(self.weights)])
-        return Simulation(batch, self.diagonals, velocity)
+        return Simulation(batch, self.diagonals, self.velocity)
 
     def states(self, times: Floats) -> Floats:
         batch = self.ansatz.batch(times - self.start, self.weights, self.frequencies)

@@ -17,7 +17,7 @@ _STEPS_AT_ONCE = 10
 class _FirstOrder(Trainer):
     """Its history holds the exact loss at every tenth step, which training never reads."""
 
-    def __init__(self, problem: Problem, recipe: Recipe, measure: Measure) -> None:
+    def __init__(self, problem: Problem, recipe: Recipe, measure: Measure | None) -> None:
         super().__init__(problem, recipe)
         piece = self.current(Trainer.start(self))
         self.exact = PhysicsLoss.plain(
@@ -52,7 +52,7 @@ class _FirstOrder(Trainer):
 class Adam(_FirstOrder):
     """Layer-wise, it gives `recipe.steps` to each layer in turn, and its moments carry over."""
 
-    def __init__(self, problem: Problem, recipe: Recipe, measure: Measure) -> None:
+    def __init__(self, problem: Problem, recipe: Recipe, measure: Measure | None) -> None:
         super().__init__(problem, recipe, measure)
         turns = recipe.ansatz.layers if recipe.optimizer == "layer-wise" else 1
         self._groups = np.arange(recipe.ansatz.num_weights).reshape(turns, -1)

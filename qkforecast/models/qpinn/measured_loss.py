@@ -7,6 +7,7 @@ import numpy as np
 from qkforecast.arrays import Floats, Ints
 from qkforecast.circuits.template import CircuitBatch
 from qkforecast.models.qpinn.loss import PhysicsLoss
+from qkforecast.simulation.derivatives import Simulation, expectations
 
 # Takes a batch and (observables, 2**qubits) diagonals, and returns (rows, observables) means.
 Measure = Callable[[CircuitBatch, Floats], Floats]
@@ -19,24 +20,28 @@ class MeasuredLoss:
     """Finds d⟨Z⟩/dt from circuits whose encoding angles are moved.
 
     With a `time_step` that is a central difference. Without, each encoding gate is shifted by
-    ±π/2 in turn, which is exact and does not magnify shot noise.
+    ±π/2 in turn, which is exact and does not magnify shot noise. With no `measure`, circuits are
+    simulated exactly, and the simulator gives that same derivative in one pass.
 
     Attributes:
         evaluations: The sets of weights measured so far.
     """
 
-    def __init__(self, loss: PhysicsLoss, measure: Measure, time_step: float | None) -> None:
-        self._loss, self._measure = loss, measure
+    def __init__(self, loss: PhysicsLoss, measure: Measure | None, time_step: float | None) -> None:
+        self._loss, self._measure = loss, measure or expectations
+        self._in_one_pass = measure is None and time_step is None
         self.evaluations = 0
         frequencies = loss.piece.frequencies
-        if time_step is None:
+        if self._in_one_pass:
+            moves, factors = np.empty((0, len(frequencies))), np.empty(0)
+        elif time_step is None:
             moves, factors = np.pi / 2 * np.eye(len(frequencies)), frequencies / 2
         else:
             moves, factors = time_step * frequencies[np.newaxis], np.array([0.5 / time_step])
         self._factors = np.concatenate([[0.0], factors, -factors])
         moves = np.concatenate([np.zeros((1, len(frequencies))), moves, -moves])
         # The start is also the first collocation time, so it is measured once.
-        times, self._rows = np.unique(loss.times, return_inverse=True)
+        times, self._rows = np.unique(loss.times - loss.piece.start, return_inverse=True)
         self._angles = moves[:, np.newaxis] + times[:, np.newaxis] * frequencies
 
     def losses(self, weights: Floats) -> Floats:
@@ -67,14 +72,19 @@ class MeasuredLoss:
         piece, (moves, times, split) = self._loss.piece, self._angles.shape
         width = split + weights.shape[1]
         step = max(1, _NUMBERS_AT_ONCE // (moves * times * width))
-        means = []
+        found = []
         for first in range(0, len(weights), step):
             part = weights[first : first + step]
             values = np.empty((len(part), moves, times, width))
             values[..., :split] = self._angles
             values[..., split:] = part[:, np.newaxis, np.newaxis]
             batch = CircuitBatch(piece.ansatz.template, values.reshape(-1, width))
-            means.append(self._measure(batch, piece.diagonals).reshape(len(part), moves, times, -1))
+            if self._in_one_pass:
+                run = Simulation(batch, piece.diagonals, piece.velocity)
+                found.append(np.reshape([run.values, run.rates], (2, len(part), times, -1)))
+            else:
+                means = self._measure(batch, piece.diagonals).reshape(len(part), moves, times, -1)
+                found.append(np.array([means[:, 0], np.tensordot(self._factors, means, (0, 1))]))
         self.evaluations += len(weights)
-        found = np.concatenate(means)[:, :, self._rows]
-        return found[:, 0], np.tensordot(self._factors, found, (0, 1))
+        values, rates = np.concatenate(found, axis=1)[:, :, self._rows]
+        return values, rates

@@ -26,7 +26,6 @@ from qkforecast.models.qpinn.problem import Problem
 from qkforecast.models.qpinn.recipe import MARQUARDT, Recipe
 from qkforecast.models.qpinn.staging import Staged, Unstaged
 from qkforecast.models.qpinn.training import Trainer, train
-from qkforecast.simulation.derivatives import expectations
 
 # Raise this with any change to training, so that no checkpoint resumes under other rules.
 _TRAINING_VERSION = 1
@@ -236,4 +235,4 @@ def _trainer(
         return measure_observables(backend, batch, diagonals, mitigation).value
 
     kind = Spsa if recipe.optimizer == "spsa" else Adam
-    return kind(problem, recipe, on_backend if recipe.on_backend else expectations)
+    return kind(problem, recipe, on_backend if recipe.on_backend else None)

@@ -58,12 +58,12 @@ class Recipe:
         paper, exact = given["preset"] == "paper", isinstance(backend, Exact)
         papers_choice = "finite-difference" if exact else "spsa"
         optimizer = _optimizer(pick("optimizer", papers_choice if paper else MARQUARDT))
+        marquardt, on_backend = optimizer == MARQUARDT, optimizer in MEASURING and not exact
         ansatz = TimeAnsatz(
-            pick("layers", 3 if paper else 24),
+            pick("layers", 3 if paper or on_backend else 24),
             pick("encoding", "once" if paper else "repeated"),
             require_integer("qubits", pick("qubits", max(4, variables)), variables, MAX_QUBITS),
         )
-        marquardt, on_backend = optimizer == MARQUARDT, optimizer in MEASURING and not exact
         cured = marquardt and not paper
         stages = require_integer("stages", pick("stages", 15 if cured else 0), 0, 100)
         trainable = bool(pick("trainable_frequencies", cured))
@@ -80,7 +80,7 @@ class Recipe:
         if on_backend:
             _require_trainable_on(backend, optimizer)
         points = max(16, ansatz.num_weights // (7 * variables) + 1) * 15 if stages else 50
-        steps = 2000 if optimizer == "spsa" else 150 if stages else 200
+        steps = 2000 if optimizer == "spsa" and exact else 150 if stages else 200
         return cls(
             ansatz,
             optimizer,

@@ -15,7 +15,6 @@ from qkforecast.models.qpinn.loss import PhysicsLoss
 from qkforecast.models.qpinn.measured_loss import MeasuredLoss
 from qkforecast.models.qpinn.problem import Problem
 from qkforecast.models.qpinn.recipe import Recipe
-from qkforecast.simulation.derivatives import expectations
 from qkforecast.store import RunStore
 
 _SAVE_SECONDS = 1.0
@@ -64,10 +63,8 @@ class Trainer(ABC):
     def plain_loss(self, piece: Piece, initial_state: Floats, times: Floats) -> float:
         """The paper's form of the loss, without noise and with the recipe's time derivative."""
         loss = PhysicsLoss.plain(self.problem.system, piece, initial_state, times)
-        if self.recipe.time_step is None:
-            return loss.evaluate(piece.weights).loss
-        differenced = MeasuredLoss(loss, expectations, self.recipe.time_step)
-        return float(differenced.losses(piece.weights[np.newaxis])[0])
+        simulated = MeasuredLoss(loss, None, self.recipe.time_step)
+        return float(simulated.losses(piece.weights[np.newaxis])[0])
 
     def current(self, state: State) -> Piece:
         return Piece.from_dict(self.recipe.ansatz, state.pieces[-1])
