@@ -1,0 +1,69 @@
+"""The diagnostics of the QPINN's own circuit at several depths, or of a circuit in a file."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from qkforecast.arrays import Progress
+from qkforecast.circuits.time_ansatz import TimeAnsatz
+from qkforecast.diagnostics import capacity
+from qkforecast.diagnostics.capacity import Subject, Target
+
+# Enough layers for each qubit that the circuit is close to a Haar-random one.
+DEEP_LAYERS_PER_QUBIT = 4
+
+
+def diagnose_layers(
+    layers: Sequence[int],
+    target: Target,
+    *,
+    encoding: str = "once",
+    qubits: int | None = None,
+    seeds: int = 100,
+    progress: Progress | None = None,
+) -> list[dict[str, Any]]:
+    """One row of `Diagnosis.to_dict` for each depth."""
+    outputs = target.values.shape[1]
+    width = max(4, outputs) if qubits is None else qubits
+    rows = []
+    for ansatz in [TimeAnsatz(count, encoding, width) for count in layers]:
+        subject = Subject.of_ansatz(ansatz, target.t_max, outputs)
+        found = capacity.diagnose(subject, target, seeds=seeds)
+        rows.append({"layers": ansatz.layers, **found.to_dict()})
+        if progress:
+            progress(len(rows), len(layers))
+    return rows
+
+
+def diagnose_file(
+    path: str | Path, target: Target, *, time: str | None = None, seeds: int = 100
+) -> dict[str, Any]:
+    """The row for a QPY file. A circuit without an input is judged without the target."""
+    circuit = capacity.read_circuit(path)
+    subject = Subject(circuit, time=time, t_max=target.t_max)
+    if subject.time is None:
+        return {"layers": None, **capacity.diagnose(subject, seeds=seeds).to_dict()}
+    subject = Subject(circuit, time=time, t_max=target.t_max, outputs=target.values.shape[1])
+    return {"layers": None, **capacity.diagnose(subject, target, seeds=seeds).to_dict()}
+
+
+def width_scan(layers: int | None, qubits: Sequence[int], encoding: str = "once") -> dict[str, Any]:
+    """Live variance against qubits, at a fixed depth or with None at one that grows with them."""
+    found = capacity.variance_by_qubits(
+        lambda n: TimeAnsatz(layers or DEEP_LAYERS_PER_QUBIT * n, encoding, n), qubits
+    )
+    return {
+        "layers": layers or f"{DEEP_LAYERS_PER_QUBIT}n",
+        **asdict(found),
+        "haar_variance": [capacity.haar_variance(n) for n in found.qubits],
+        "factor_per_qubit": found.factor_per_qubit,
+        "vanishes": found.vanishes,
+    }
+
+
+def describe_target(target: Target) -> dict[str, list[float]]:
+    return {
+        "bandwidth": capacity.bandwidth(target).tolist(),
+        "bandwidth_untapered": capacity.bandwidth(target, taper=False).tolist(),
+    }
