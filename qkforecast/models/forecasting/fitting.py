@@ -6,13 +6,7 @@ from qkforecast.arrays import Floats, Ints
 from qkforecast.backends.base import Backend
 from qkforecast.data.gaps import filled
 from qkforecast.models.forecasting.plan import Plan
-from qkforecast.models.forecasting.predictors import (
-    Adjusted,
-    LastValue,
-    Learned,
-    Predictor,
-    Smoothing,
-)
+from qkforecast.models.forecasting.predictors import Adjusted, Learned, Smoothing
 from qkforecast.models.forecasting.preparation import prepare
 
 UNTRAINED = ("persistence", "theta")
@@ -23,7 +17,7 @@ class History:
 
     def __init__(self, values: Floats, known: int, plan: Plan, backend: Backend) -> None:
         self._plan, self._backend, spec = plan, backend, plan.spec
-        past = values[:known]
+        past, self._targets = values[:known], values[:, : plan.targets]
         self.channels = [
             prepare(channel, plan.periods, bool(spec.season), spec.trend) for channel in past.T
         ]
@@ -38,14 +32,14 @@ class History:
     def forecast(self, name: str, origins: Ints) -> Floats:
         """Fit the model on the past, and forecast from `origins`: (origins, steps, targets)."""
         steps = self._plan.spec.steps
+        if name == "persistence":
+            return np.repeat(filled(self._targets, "previous")[origins, None], steps, axis=1)
         adjusted = self._fit(name).predict(self._all, origins, steps)
         samples = origins[:, None] + np.arange(1, steps + 1)
         pairs = zip(self.channels, np.moveaxis(adjusted, 2, 0), strict=False)
         return np.stack([channel.restore(part, samples) for channel, part in pairs], axis=2)
 
-    def _fit(self, name: str) -> Predictor:
-        if name == "persistence":
-            return LastValue(self._plan)
+    def _fit(self, name: str) -> Smoothing | Learned:
         if name == "theta":
             return Smoothing(self._past, self._plan)
         return Learned(name, self._past, self._ends, self._plan, self._backend)

@@ -1,7 +1,7 @@
 """The models of a forecast, on channels from which seasons and scale have been removed."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from scipy.signal import lfilter
@@ -41,11 +41,6 @@ class Adjusted:
         return self.levels[ends[:, None] + np.arange(1 - length, 1)]
 
 
-class Predictor(Protocol):
-    def predict(self, series: Adjusted, origins: Ints, steps: int) -> Floats:
-        """(origins, steps, targets) levels, each from the samples up to its origin."""
-
-
 class Smoothing:
     """Exponential smoothing, plus half the slope of a trend: the theta method.
 
@@ -58,11 +53,12 @@ class Smoothing:
         for c, channel in enumerate(series.bridged().T[: plan.targets]):
             self._rates[c] = min(
                 np.geomspace(0.02, 1, 18),
-                key=lambda rate: np.sum((_smoothed(channel, rate)[:-1] - channel[1:]) ** 2),  # noqa: B023
+                key=lambda rate: np.sum((_smoothed(channel, rate)[:-1] - channel[1:]) ** 2),
             )
             self._drifts[c] = series.trending[c] * np.polyfit(samples, channel, 1)[0] / 2
 
     def predict(self, series: Adjusted, origins: Ints, steps: int) -> Floats:
+        """(origins, steps, targets) levels, each from the samples up to its origin."""
         pairs = zip(series.bridged().T, self._rates, strict=False)
         level = np.stack([_smoothed(channel, rate)[origins] for channel, rate in pairs], axis=1)
         # The smoothed level trails a trend by 1 / rate − 1 samples.
@@ -72,14 +68,6 @@ class Smoothing:
 def _smoothed(values: Floats, rate: float) -> Floats:
     start = values[: round(1 / rate)].mean()
     return lfilter([rate], [1, rate - 1], values, zi=[(1 - rate) * start])[0]
-
-
-class LastValue:
-    def __init__(self, plan: Plan) -> None:
-        self._targets = plan.targets
-
-    def predict(self, series: Adjusted, origins: Ints, steps: int) -> Floats:
-        return np.repeat(series.levels[origins, None, : self._targets], steps, axis=1)
 
 
 class Learned:

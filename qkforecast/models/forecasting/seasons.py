@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import uniform_filter1d
 
 from qkforecast.arrays import Floats, Ints
@@ -14,6 +15,8 @@ FEWEST_CYCLES = 2.5
 _HARMONICS = (1, 2, 4, 8, 16, 32, 64, 128)
 _MOST_CYCLES = 60
 _MOST_SEASONS = 3
+_MOST_LAGS = 32
+_LEAST_HELP = 8.0
 
 
 @dataclass(frozen=True)
@@ -78,8 +81,11 @@ def _fit(values: Floats, period: float) -> tuple[float, Season]:
     )
     others = _spectrum(sums.sum(axis=0) - sums, counts.sum(axis=0) - counts)
 
+    def held_out(harmonics: int) -> Floats:
+        return np.fft.irfft(others[:, : harmonics + 1], bins)[fold, phase]
+
     def trial(harmonics: int) -> tuple[float, float, int]:
-        guess = np.fft.irfft(others[:, : harmonics + 1], bins)[fold, phase]
+        guess = held_out(harmonics)
         shrink = np.clip((weights * guess) @ wiggle / ((weights * guess) @ guess or 1.0), 0, 1)
         gain = 1 - weights @ (wiggle - guess) ** 2 / (weights @ wiggle**2)
         return float(gain), float(shrink), harmonics
@@ -87,7 +93,28 @@ def _fit(values: Floats, period: float) -> tuple[float, Season]:
     gain, shrink, harmonics = max(trial(count) for count in _HARMONICS if count < bins)
     spectrum = _spectrum(sums.sum(axis=0), counts.sum(axis=0))
     profile = shrink * np.fft.irfft(spectrum[: harmonics + 1], bins)
-    return gain / max(0.05, 0.8 / cycles), Season(period, profile)
+    season, evidence = Season(period, profile), gain / max(0.05, 0.8 / cycles)
+    if evidence > 1:
+        recent, adjusted = np.full((2, len(values) - first), np.nan)
+        recent[samples - first] = values[samples]
+        adjusted[samples - first] = values[samples] - shrink * held_out(harmonics)
+        # An oscillation that drifts in phase can repeat for a while. It is no season unless
+        # taking it out of held-out cycles also helps an autoregression.
+        lags = min(max(2, len(recent) // 30), _MOST_LAGS)
+        if _deviance(recent, lags) - _deviance(adjusted, lags) < _LEAST_HELP:
+            evidence = 1.0
+    return evidence, season
+
+
+def _deviance(values: Floats, lags: int) -> float:
+    """−2 log likelihood of an autoregression, up to a constant."""
+    rows = sliding_window_view(values, lags + 1)
+    rows = rows[~np.isnan(rows).any(axis=1)]
+    if len(rows) <= 2 * lags:
+        return 0.0
+    rows = rows - rows.mean(axis=0)
+    residuals = rows[:, -1] - rows[:, :-1] @ np.linalg.lstsq(rows[:, :-1], rows[:, -1])[0]
+    return len(rows) * float(np.log(residuals @ residuals + 1e-300))
 
 
 def _spectrum(sums: Floats, counts: Floats) -> np.ndarray:

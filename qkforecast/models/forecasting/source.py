@@ -37,7 +37,7 @@ def load_history(data: Any, spec: ForecastSpec) -> tuple[Series, int]:
         raise InputError("Every column is an input. Name one to forecast with --columns.")
     series = _latest(series, targets).select([*targets, *inputs])
     for name, channel in zip(series.columns, series.values.T, strict=True):
-        size = np.fmax.reduce(np.abs(channel))
+        size = np.fmax.reduce(np.abs(channel), initial=np.nan)
         if np.isnan(size):
             raise InputError(f"The column {name!r} has no values. Leave it out with --columns.")
         if size and not 1 / _LARGEST < size < _LARGEST:
@@ -47,14 +47,18 @@ def load_history(data: Any, spec: ForecastSpec) -> tuple[Series, int]:
 
 
 def _latest(series: Series, targets: list[str]) -> Series:
-    """Up to the last sample at which a target was measured, and at most `MOST_SAMPLES`."""
+    """From where every channel has begun to the last measured target, at most `MOST_SAMPLES`."""
     places = [series.columns.index(name) for name in targets]
-    measured = np.flatnonzero(~np.isnan(series.values)[:, places].all(axis=1))
+    missing = np.isnan(series.values)
+    measured = np.flatnonzero(~missing[:, places].all(axis=1))
     stop = measured[-1] + 1 if len(measured) else len(series)
-    kept, notes = slice(max(0, stop - MOST_SAMPLES), stop), list(series.notes)
+    kept, notes = (
+        slice(max(missing.argmin(axis=0).max(), stop - MOST_SAMPLES), stop),
+        list(series.notes),
+    )
     if stop < len(series):
         notes.append(f"The last {len(series) - stop:,} samples are empty, and are forecast first.")
     if kept.start:
-        notes.append(f"Used the latest {MOST_SAMPLES:,} samples.")
+        notes.append(f"Used the latest {stop - kept.start:,} samples.")
     times = None if series.times is None else series.times[kept]
     return replace(series, values=series.values[kept], times=times, notes=tuple(notes))

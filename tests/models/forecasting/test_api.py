@@ -1,0 +1,180 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.gaussian_process.kernels import RBF
+from sklearn.metrics import r2_score
+
+from qkforecast.backends.exact import Exact
+from qkforecast.data.series import Series
+from qkforecast.data.sources import load_source
+from qkforecast.data.spec import DataSpec
+from qkforecast.errors import InputError
+from qkforecast.models.catalog import MODELS
+from qkforecast.models.forecaster import KernelForecaster
+from qkforecast.models.forecasting.api import forecast
+from qkforecast.models.forecasting.backtest import scores
+from qkforecast.models.forecasting.fitting import History
+from qkforecast.models.forecasting.plan import make_plan
+from qkforecast.models.forecasting.spec import ForecastSpec
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+# Amplitudes alone cannot tell a window from its negative.
+UNABLE = ("persistence", "amplitude")
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape)
+
+
+def wave(samples):
+    return np.sin(0.37 * np.arange(samples))
+
+
+def test_co2_is_forecast_a_year_ahead_with_its_dates():
+    series = load_source(DataSpec(data="co2"))
+    co2 = pd.Series(series.values[:, 0], series.times, name="co2")
+    result = forecast(co2[:-52], 52, model="linear")
+    assert list(result.to_frame().time) == list(co2.index[-52:])
+    assert np.abs(result.values[:, 0] - co2[-52:]).mean() < 0.5
+    assert "a trend and a season of 52.18" in " ".join(result.notes)
+
+
+def test_auto_follows_growth_with_a_season():
+    samples = np.arange(108)
+    truth = 100 * np.exp(0.015 * samples) * (1 + 0.2 * np.sin(2 * np.pi * samples / 12))
+    result = forecast((truth * (1 + 0.01 * noise(108)))[:96], 12)
+    assert result.values[:, 0] == pytest.approx(truth[96:], rel=0.04)
+    assert sum(result.blend.weights.values()) == pytest.approx(1)
+    assert result.blend.winner in result.verdict
+
+
+@pytest.mark.parametrize("strategy", ["direct", "recursive"])
+@pytest.mark.parametrize("model", [name for name in MODELS if name not in UNABLE])
+def test_each_model_continues_a_wave_in_its_units(model, strategy):
+    truth = 1000 + 50 * wave(83)
+    result = forecast(truth[:80], 3, model=model, strategy=strategy)
+    assert result.values[:, 0] == pytest.approx(truth[80:], abs=8)
+
+
+def test_persistence_is_the_last_value_whatever_the_season():
+    values = 10 * np.sin(2 * np.pi * np.arange(100) / 12) + noise(100)
+    assert forecast(values, 5, model="persistence").values == pytest.approx(values[-1])
+
+
+@pytest.mark.parametrize("strategy", ["direct", "recursive"])
+def test_an_input_informs_the_forecast_but_gets_none(strategy):
+    driver = noise(303)
+    frame = pd.DataFrame({"driver": driver[3:], "sales": 5 * driver[:-3], "other": noise(300)})
+    options = {"columns": "sales", "model": "linear", "strategy": strategy}
+    result = forecast(frame, 3, inputs="driver", **options)
+    assert result.columns == ("sales",)
+    assert result.values[:, 0] == pytest.approx(5 * driver[-3:], abs=0.2)
+    assert forecast(frame, 3, **options).backtest[0]["r2"] < 0.1
+
+
+@pytest.mark.parametrize("level", [0.9, 80])
+def test_intervals_cover_futures_that_were_never_seen(level):
+    hits = []
+    for seed in range(40):
+        walk = noise(204, 3, seed=seed).cumsum(axis=0)
+        result = forecast(walk[:200], 4, model="theta", level=level, season=0)
+        hits.append((result.lower <= walk[200:]) & (walk[200:] <= result.upper))
+    assert np.mean(hits) == pytest.approx(result.level, abs=0.05)
+
+
+@pytest.mark.parametrize("fill", [None, "linear"])
+@pytest.mark.parametrize("model", ["theta", "linear", "esn", "recency"])
+def test_later_values_change_no_earlier_forecast(model, fill):
+    values = (noise(200).cumsum() + 4 * np.sin(np.arange(200) * np.pi / 6))[:, None]
+    values[[30, 125]] = np.nan
+    changed = np.r_[values[:141], 100 * noise(59, 1)]
+    plan = make_plan(Series(values, ("a",)), 1, ForecastSpec(steps=3, window=4, fill=fill))
+    first, second = (
+        History(data, 120, plan, Exact()).forecast(model, np.array([119, 140]))
+        for data in (values, changed)
+    )
+    assert np.array_equal(first, second)
+
+
+def test_scores_follow_their_definitions():
+    truth, value = np.array([1.0, 2, np.nan, 4]), np.array([2.0, 2, 9, 1])
+    found = scores([truth, value, value - 1, value + 1], past=np.array([0.0, 1, 4, np.nan]))
+    assert found == pytest.approx(
+        {
+            "r2": r2_score([1, 2, 4], [2, 2, 1]),
+            "rmse": np.sqrt(10 / 3),
+            "mase": (4 / 3) / 2,
+            "smape": 200 * (1 / 3 + 3 / 5) / 3,
+            "coverage": 2 / 3,
+            "forecasts": 3,
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        noise(12),
+        np.arange(40.0),
+        np.tile([1.0, 5, 2, 0], 12),
+        np.r_[np.zeros(45), 1, 0, 3],
+        2.0 ** np.arange(50),
+        1e-90 * wave(50),
+        1e90 * wave(50),
+        np.r_[np.full(40, np.nan), wave(30), np.nan],
+    ],
+    ids=["short", "line", "exact season", "zeros", "doubling", "tiny", "huge", "late start"],
+)
+def test_awkward_series_give_finite_ordered_forecasts(values):
+    result = forecast(values, 14)
+    assert np.isfinite([result.lower, result.upper]).all()
+    assert (result.lower <= result.values).all()
+    assert (result.values <= result.upper).all()
+
+
+def test_a_line_and_an_exact_season_go_on():
+    assert forecast(np.arange(40.0), 3).values[:, 0] == pytest.approx([40, 41, 42])
+    assert forecast(np.tile([1.0, 5, 2, 0], 12), 4).values[:, 0] == pytest.approx(
+        [1, 5, 2, 0], abs=1e-6
+    )
+
+
+def test_a_gap_near_the_end_is_filled_only_on_request():
+    values = wave(200) + 0.02 * noise(200)
+    values[-2] = np.nan
+    with pytest.raises(InputError, match="--fill"):
+        forecast(values, 2, model="linear")
+    result = forecast(values, 2, model="linear", fill="linear")
+    assert result.values[:, 0] == pytest.approx(wave(202)[-2:], abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "message"),
+    [
+        (wave(8), {}, "too short: it has 8"),
+        (wave(20), {"model": "joint"}, "too short for joint"),
+        (np.ones(50), {}, "constant"),
+        (np.r_[wave(50), np.inf], {}, "Row 50 has 'inf'"),
+        (wave(50), {"level": 100}, "fraction such as 0.9"),
+        (wave(50), {"steps": 0}, "'steps' is 0"),
+        (wave(50), {"season": 40}, "fewer than 2.5 such cycles"),
+        (wave(50), {"window": 64}, "smaller --window"),
+        (wave(50), {"model": "jiont"}, "Did you mean 'joint'"),
+        (wave(50), {"inputs": "column1"}, "Every column is an input"),
+        (wave(50), {"backend": "ibm:ibm_kingston"}, "does not run on hardware"),
+    ],
+)
+def test_bad_requests_are_explained(values, options, message):
+    with pytest.raises(InputError, match=message):
+        forecast(values, **options)
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize("strategy", ["recursive", "direct", "multioutput"])
+def test_the_forecaster_is_a_regressor_for_sktime(strategy):
+    from sktime.forecasting.compose import make_reduction
+
+    model = make_reduction(KernelForecaster(RBF()), strategy=strategy, window_length=8)
+    predicted = model.fit(pd.Series(wave(120)), fh=[1, 2, 3]).predict()
+    assert list(predicted) == pytest.approx(wave(123)[120:], abs=0.02)
