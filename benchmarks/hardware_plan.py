@@ -7,6 +7,7 @@ import argparse
 from collections import Counter
 
 import numpy as np
+from scipy.stats import sem
 
 from qkforecast.data.splits import DataSpec, make_split
 from qkforecast.devices.device import load_device
@@ -47,9 +48,7 @@ def main() -> None:
     scores["noisy - rbf"] = np.subtract(scores[f"noisy:{plan.short_device}"], scores["rbf"])
     print(f"R² at horizon {spec.horizons[-1]}: mean and standard error over {given.seeds} seeds")
     for name, values in scores.items():
-        print(
-            f"  {name:<16} {np.mean(values):.3f} ± {np.std(values, ddof=1) / len(values) ** 0.5:.3f}"
-        )
+        print(f"  {name:<16} {np.mean(values):.3f} ± {sem(values):.3f}")
     print(f"Largest sum of time caps: {max(caps)} s. Designs: {dict(designs)}")
 
 

@@ -1,7 +1,7 @@
 """The back end that runs on IBM Quantum."""
 
-import logging
 import platform
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
@@ -12,7 +12,7 @@ from qkforecast.arrays import Ints
 from qkforecast.backends.ibm.chunks import JobOptions, cut
 from qkforecast.backends.ibm.devices import freeze, ibm_name, live_device, thaw
 from qkforecast.backends.ibm.journal import Journal, split_keys
-from qkforecast.backends.ibm.sender import Quote, Sender
+from qkforecast.backends.ibm.sender import Sender
 from qkforecast.backends.ibm.tracker import Tracker
 from qkforecast.backends.ibm.work import work_for
 from qkforecast.backends.requests import Request
@@ -24,7 +24,6 @@ from qkforecast.hashing import digest
 from qkforecast.store import FILE_NAME, Record, Result, RunStore
 
 DEFAULT_RUN_DIR = "qkforecast-ibm"
-logger = logging.getLogger("qkforecast.ibm")
 
 
 class IBM(SamplingBackend):
@@ -126,7 +125,7 @@ class IBM(SamplingBackend):
             names = list(dict.fromkeys(places[key][0] for key in keys))
             try:
                 if self.max_seconds is not None or any(map(tracker.needs_sending, names)):
-                    self._sender(tracker).send(names, _announce)
+                    self._sender(tracker).send(names, lambda quote: _say(quote.describe()))
             finally:
                 # Smaller requests must not come to depend on work that was refused.
                 journal.forget_unsent(added)
@@ -148,7 +147,7 @@ class IBM(SamplingBackend):
         return RunStore(self.folder)
 
     def _tracker(self, store: RunStore) -> Tracker:
-        return Tracker(Journal(store), self.instance, logger.info)
+        return Tracker(Journal(store), self.instance, _say)
 
     def _sender(self, tracker: Tracker) -> Sender:
         if self.max_seconds is None:
@@ -181,8 +180,5 @@ def _enter(
     return work.keys, [chunk.name for chunk in chunks]
 
 
-def _announce(quote: Quote) -> None:
-    logger.info(
-        "Sending %d circuits to %s: about %.0f QPU seconds, at most %d.",
-        *(quote.circuits, quote.backend.name, quote.seconds, quote.cap),
-    )
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)

@@ -15,14 +15,16 @@ T = TypeVar("T")
 THREAD_NAME = "qkforecast-ibm"
 _CLIENT_LOGGERS = ("qiskit_ibm_runtime", "ibm-cloud-sdk-core", "urllib3")
 _keys: set[str] = set()
+# Threads that changed the filters out of turn could leave every warning switched off.
+_warning_filters = threading.Lock()
 
 
 class ServiceError(RunError):
     """A call that failed. `status` is the HTTP status, where there was one."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, reply: str = "") -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.reply = status, reply
 
 
 class SilenceError(ServiceError):
@@ -66,7 +68,7 @@ def call(doing: str, work: Callable[[], T], *, transfer_bytes: int = 0) -> T:
 
     seconds = reply_seconds(transfer_bytes)
     thread = threading.Thread(target=run, name=THREAD_NAME, daemon=True)
-    with warnings.catch_warnings():
+    with _warning_filters, warnings.catch_warnings():
         # The client warns of a spent quota or a paused device, which we check ourselves.
         warnings.simplefilter("ignore")
         thread.start()
@@ -106,4 +108,5 @@ def _translate(doing: str, error: BaseException) -> Exception:
         f"IBM Quantum failed while {doing} ({cause_text}: {detail}). Nothing is lost: run the "
         "same command again.",
         status,
+        detail,
     )

@@ -24,7 +24,7 @@ _SCHEMA = (
     " counts BLOB NOT NULL)",
 )
 
-# An attempt starts as SENDING. The other states are the service's own, or these three.
+# An attempt starts as SENDING. The other states are the service's own, or these.
 SENDING = "sending"
 REFUSED = "refused"  # The service said no, so there is no job.
 LOST = "lost"  # No answer came, and no job appeared in time.
@@ -117,13 +117,11 @@ class Journal:
         }
 
     def forget_unsent(self, names: Collection[str]) -> None:
-        """Drop those of the chunks `names` that were never tried."""
+        """Drop those of the chunks `names` that were never tried, with any simulated counts."""
         with self.store.transaction() as connection:
-            connection.executemany(
-                "DELETE FROM ibm_chunks WHERE name = ?1"
-                " AND NOT EXISTS (SELECT 1 FROM ibm_attempts WHERE chunk = ?1)",
-                [(name,) for name in names],
-            )
+            unsent = [(name,) for name in set(names).difference(self.tried())]
+            connection.executemany("DELETE FROM ibm_chunks WHERE name = ?", unsent)
+            connection.executemany("DELETE FROM ibm_counts WHERE chunk = ?", unsent)
 
     def attempts(self, name: str | None = None) -> list[Attempt]:
         """The attempts at one chunk, or at all, the oldest first."""
@@ -147,10 +145,12 @@ class Journal:
         """The job behind each chunk whose counts are on disk."""
         return dict(self.store.query("SELECT chunk, job FROM ibm_counts"))
 
-    def save_counts(self, name: str, job_id: str, counts: Sequence[Ints]) -> None:
+    def save_counts(
+        self, name: str, job_id: str, counts: Sequence[Ints], calibration: Mapping[str, Any] | None
+    ) -> None:
+        row = (name, job_id, to_json(calibration), _pack([c.astype(np.int32) for c in counts]))
         with self.store.transaction() as connection:
-            row = (name, job_id, _pack([part.astype(np.int32) for part in counts]))
-            connection.execute("INSERT OR IGNORE INTO ibm_counts VALUES (?, ?, 'null', ?)", row)
+            connection.execute("INSERT OR IGNORE INTO ibm_counts VALUES (?, ?, ?, ?)", row)
 
     def counts(self, keys: Sequence[bytes]) -> Ints:
         """(circuits, 2**bits) counts of circuits that have all been collected."""
@@ -160,11 +160,6 @@ class Journal:
             ((blob,),) = self.store.query("SELECT counts FROM ibm_counts WHERE chunk = ?", (name,))
             rows[name] = [row for part in _unpack(blob) for row in part]
         return np.array([rows[places[key][0]][places[key][1]] for key in keys])
-
-    def save_calibration(self, name: str, calibration: Mapping[str, Any] | None) -> None:
-        with self.store.transaction() as connection:
-            row = (to_json(calibration), name)
-            connection.execute("UPDATE ibm_counts SET calibration = ? WHERE chunk = ?", row)
 
     def calibrations(self) -> dict[str, dict[str, Any]]:
         """The calibration that each collected chunk ran under, where the service gave it."""

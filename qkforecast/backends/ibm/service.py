@@ -18,6 +18,7 @@ from urllib3.util import Retry
 from qkforecast.arrays import Ints
 from qkforecast.backends.ibm import limits
 from qkforecast.backends.ibm.account import open_runtime
+from qkforecast.backends.ibm.calibration import summarise
 from qkforecast.backends.ibm.calls import ServiceError, SilenceError, call, redact
 from qkforecast.backends.ibm.chunks import Chunk
 from qkforecast.backends.ibm.sampler import read_counts, run_sampler
@@ -38,7 +39,7 @@ class UnansweredError(RunError):
 
 @dataclass(frozen=True)
 class Job:
-    """`state` is queued, running, done, failed, cancelled, or a word that is new to us."""
+    """`state` is queued, running, done, failed, cancelled, not found, or a word new to us."""
 
     id: str
     state: str
@@ -139,10 +140,17 @@ class Service:
             abandoned.set()
             posted = bool(threads) and threads[0] not in permits
             permits.clear()
-        refused = failure.status is not None and 400 <= failure.status < 500
-        if posted and (not refused or failure.status == 408):
+        status = failure.status or 0
+        if not posted:
+            raise failure
+        if not 400 <= status < 500 or status == 408:
             raise UnansweredError(failure)
-        raise failure
+        raise ServiceError(
+            f"IBM Quantum refused a job (HTTP {status}: {failure.reply}), which cost nothing. Once "
+            "the cause has passed, run the same command again. If too many jobs are pending, "
+            "max_pending (--max-pending) waits for room.",
+            status,
+        )
 
     def find(self, tag: str, *, among_latest: bool = False) -> list[Job]:
         """The jobs that carry `tag`. The latest jobs can show one that the search has not seen."""
@@ -162,13 +170,19 @@ class Service:
         return call("looking for jobs", search)
 
     def job(self, job_id: str) -> Job:
-        return call(f"asking for job {job_id}", lambda: Job.parse(self._api.job_get(job_id)))
+        try:
+            return call(f"asking for job {job_id}", lambda: Job.parse(self._api.job_get(job_id)))
+        except ServiceError as error:
+            if error.status != 404:
+                raise
+        # It may yet appear, so it does not count as ended.
+        return Job(job_id, "not found")
 
     def cancel(self, job_id: str) -> None:
         try:
             call(f"cancelling job {job_id}", lambda: self._api.job_cancel(job_id))
         except ServiceError as error:
-            if error.status != 409:  # It has ended already.
+            if error.status not in (404, 409):  # It is gone, or has ended already.
                 raise
 
     def charged_seconds(self, job: Job) -> float | None:
@@ -201,9 +215,13 @@ class Service:
             f"{failure} If it never arrives, `submit --give-up {job_id}` pays for it again."
         )
 
-    def properties(self, job_id: str) -> Any:
+    def calibration(self, job_id: str, chunk: Chunk) -> dict[str, Any] | None:
         """The calibration that a job ran under, or None if the service cannot say."""
+
+        def read() -> dict[str, Any]:
+            return summarise(self._runtime.job(job_id).properties(), chunk)
+
         try:
-            return call("reading a calibration", lambda: self._runtime.job(job_id).properties())
+            return call("reading a calibration", read)
         except ServiceError:
             return None

@@ -1,12 +1,11 @@
 """Bringing the journal up to date with the service. Nothing here can spend."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
-from qkforecast.arrays import Progress
 from qkforecast.backends.ibm import limits
-from qkforecast.backends.ibm.calibration import summarise
 from qkforecast.backends.ibm.calls import ServiceError
 from qkforecast.backends.ibm.journal import GIVEN_UP, LOST, SENDING, Attempt, Journal
 from qkforecast.backends.ibm.service import Job, Service
@@ -137,20 +136,18 @@ class Tracker:
                 if attempt.state != "done" or name in self.journal.collected():
                     continue
                 chunk, job_id = self.journal.chunk(name), str(attempt.job_id)
+                calibration = self.service.calibration(job_id, chunk)
                 try:
-                    self.journal.save_counts(name, job_id, self.service.counts(job_id, chunk))
+                    counts = self.service.counts(job_id, chunk)
                 except RunError as error:
                     failures.append((name, error))
-                    continue
-                if properties := self.service.properties(job_id):
-                    self.journal.save_calibration(name, summarise(properties, chunk))
+                else:
+                    self.journal.save_counts(name, job_id, counts, calibration)
         for name, failure in failures:
             if name not in self.journal.collected():
                 raise failure
 
-    def collect(
-        self, names: Sequence[str], *, wait: bool, progress: Progress | None = None
-    ) -> None:
+    def collect(self, names: Sequence[str], *, wait: bool) -> None:
         """Store what has finished. With `wait`, return only when no job is queued or running."""
         healthy = time.monotonic()
         shown = None
@@ -159,17 +156,14 @@ class Tracker:
                 self.refresh([name for name in names if shown is None or self._is_open(name)])
                 self.download(names)
                 states = [self.state(name) for name in names]
-                if progress and states != shown:
-                    progress(states.count(COLLECTED), len(names))
-                shown = states
                 live = [a for name in names for a in self.journal.attempts(name) if a.is_live]
+                if wait and live and states != shown:
+                    tally = ", ".join(f"{n} {state}" for state, n in Counter(states).items())
+                    self.notify(f"Waiting for IBM Quantum; it is safe to interrupt. Jobs: {tally}.")
+                shown = states
                 if not (wait and live):
                     return
-                if all(attempt.state not in _EXPECTED for attempt in live):
-                    raise ServiceError(
-                        f"Job {live[0].job_id} has the status {live[0].state!r}, which is new to "
-                        "us. Look at it on IBM's dashboard, then collect again or cancel."
-                    )
+                self._require_hope(live)
                 healthy = time.monotonic() + pause
             except ServiceError:
                 if not wait or time.monotonic() - healthy >= limits.OUTAGE_SECONDS:
@@ -199,11 +193,7 @@ class Tracker:
                 raise InputError(f"This run has no job {job_id!r}. `ibm status` lists its jobs.")
             attempt = attempts[job_id]
             if attempt.is_live:
-                try:
-                    self.service.cancel(job_id)
-                except ServiceError as error:
-                    if error.status != 404:
-                        raise
+                self.service.cancel(job_id)
             attempt.state = GIVEN_UP
             self.journal.save(attempt)
 
@@ -221,7 +211,21 @@ class Tracker:
                 verb = "has" if tried[-1].state == "failed" else "was"
                 what = f"Job {tried[-1].job_id} {verb} {tried[-1].state}{why}"
             raise RunError(f"{what}. {kept} {resend}")
+        for name in missing:
+            if (attempt := self.current(name)) and attempt.state not in _EXPECTED:
+                raise _strange(attempt)
         raise RunError(f"{kept} The others are queued or running. {retry}")
+
+    def _require_hope(self, live: Sequence[Attempt]) -> None:
+        """Raise where waiting for these jobs could last for ever."""
+        states = {attempt.state for attempt in live}
+        if states.isdisjoint(_EXPECTED):
+            raise _strange(live[0])
+        if states == {"queued"} and self.service.remaining_seconds() == 0:
+            raise ServiceError(
+                f"The usage quota of the instance {self.service.description} is spent, so the "
+                "queued jobs cannot run. Collect them once it has renewed, or cancel them."
+            )
 
     def _is_open(self, name: str) -> bool:
         return any(a.is_live or _is_watched(a) for a in self.journal.attempts(name))
@@ -241,15 +245,7 @@ class Tracker:
         self.journal.save(attempt)
 
     def _update(self, attempt: Attempt) -> None:
-        try:
-            job = self.service.job(str(attempt.job_id))
-        except ServiceError as error:
-            if error.status != 404:
-                raise
-            raise ServiceError(
-                f"IBM Quantum does not know job {attempt.job_id}. If it was deleted, "
-                f"`submit --give-up {attempt.job_id}` sends its circuits again."
-            ) from None
+        job = self.service.job(str(attempt.job_id))
         if job.state != attempt.state:
             attempt.state, attempt.reason = job.state, job.reason
             attempt.out_of_time = job.out_of_time
@@ -258,6 +254,14 @@ class Tracker:
     def _cancel(self, attempt: Attempt) -> None:
         self.service.cancel(str(attempt.job_id))
         self._update(attempt)
+
+
+def _strange(attempt: Attempt) -> ServiceError:
+    return ServiceError(
+        f"IBM Quantum gives job {attempt.job_id} the status {attempt.state!r}. Look at it on the "
+        f"dashboard and collect again. If it is gone, `submit --give-up {attempt.job_id}` pays for "
+        "its circuits again."
+    )
 
 
 def _is_watched(attempt: Attempt) -> bool:

@@ -201,15 +201,9 @@ def collect(
     """Store the counts, and compare the device with simulation and classical models."""
     from qkforecast.studies.hardware import jobs
 
-    with output.progress("Jobs collected") as progress:
-        outcome = jobs.collect(
-            folder,
-            wait=wait,
-            mitigation=mitigation,
-            instance=instance,
-            progress=progress,
-            notify=output.note,
-        )
+    outcome = jobs.collect(
+        folder, wait=wait, mitigation=mitigation, instance=instance, notify=output.note
+    )
     _show_outcome(folder, outcome, as_json)
 
 

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from qkforecast.arrays import Progress
 from qkforecast.backends.exact import Exact
 from qkforecast.backends.ibm.journal import Journal
 from qkforecast.backends.ibm.sender import Quote, Sender
@@ -142,7 +141,6 @@ def collect(
     wait: bool = False,
     mitigation: str | None = None,
     instance: str | None = None,
-    progress: Progress | None = None,
     notify: Notify = _quiet,
 ) -> dict[str, Any]:
     """Store the counts and return the comparison. Once all are stored it needs no network.
@@ -158,7 +156,7 @@ def collect(
             if not tried:
                 start = "rehearse" if plan.rehearsal else "submit"
                 raise InputError(f"No job has been sent. Run `qkforecast ibm {start}` first.")
-            tracker.collect(tried, wait=wait, progress=progress)
+            tracker.collect(tried, wait=wait)
             tracker.require_counts(
                 plan.chunks,
                 resend=f"`qkforecast ibm submit {folder}` sends only what is missing.",

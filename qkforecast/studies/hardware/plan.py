@@ -136,7 +136,7 @@ class Frozen:
         where = f"{plan.device}, rehearsed in simulation" if plan.rehearsal else plan.device
         title = f"{plan.design.model} on {where}"
         with store.transaction():
-            if KIND in store.kinds():
+            if KIND in store.kinds() and store.study(KIND)["arrays"] != name:
                 journal.forget_unsent(read_plan(store).chunks)
             journal.add(chunks)
             store.put([Record.of(name, "plan", Result({}, arrays))])

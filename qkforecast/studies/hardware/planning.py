@@ -15,7 +15,7 @@ from qkforecast.backends.ibm.service import Service
 from qkforecast.backends.ibm.work import work_for
 from qkforecast.backends.noisy import Noisy
 from qkforecast.backends.requests import Overlaps
-from qkforecast.backends.simulated_device import require_simulable
+from qkforecast.backends.split import require_simulable
 from qkforecast.circuits.template import CircuitBatch
 from qkforecast.data.splits import DataSpec, Split, make_split
 from qkforecast.devices.calibration import Device
@@ -166,7 +166,7 @@ def freeze_plan(
 
 
 def _requests(design: Design, split: Split, device: Device, options: PlanOptions) -> list[Overlaps]:
-    """All that the model will ask for. Self-fidelities are in, so that any mitigation can follow."""
+    """All that the model will ask for, and the self-fidelities, which any mitigation may use."""
     requests: list[Overlaps] = []
     recorder = Recorder(Noisy(device, shots=design.shots), requests)
     model = design.forecaster(

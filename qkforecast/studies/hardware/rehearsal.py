@@ -41,7 +41,7 @@ def rehearse(
     mitigation = checked_mitigation(plan, mitigation)
     target = target_of(device)
     check_chunks(chunks, plan.device, target, device.rep_delay)
-    noise = Noisy(device).resolved_noise().aer_model(plan.qubits)
+    noise = Noisy(device).resolved_noise.aer_model(plan.qubits)
     noise.add_basis_gates(["x"])  # Decoupling's pulses.
     simulator = AerSimulator(method="density_matrix", noise_model=noise, target=target)
     with RunStore(rehearsal_folder(folder)) as store, store.exclusive():
@@ -60,7 +60,7 @@ def rehearse(
                     if progress:
                         progress(done, total)
                 counts.append(np.vstack(pieces))
-            journal.save_counts(chunk.name, "simulated", counts)
+            journal.save_counts(chunk.name, "simulated", counts, None)
         return compare_counts(store, mitigation)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
+from typing import Any
 
 import numpy as np
 from sklearn.model_selection import ParameterGrid
@@ -29,6 +30,9 @@ from qkforecast.studies.hardware.pricing import FEWEST_SHOTS, Pricing
 
 # Scores are means over this many draws of the shots, so that luck picks no design.
 DRAWS = 3
+# What more channels or fewer pairs must add to the score, since a smaller lead is usually luck.
+_CLEAR_GAIN = 0.02
+_FEW_WINDOWS, _FOLDS_FOR_FEW = 160, 20
 _FEWEST_LANDMARKS = 8
 _LANDMARK_CHOICES = 4
 _LOADER_SHARES = (0.75, 0.5, 0.375, 0.25)
@@ -46,7 +50,8 @@ class DesignSearch:
         self._train, self._gap, self._device, self._options = train, gap, device, options
         self._test_windows = test_windows
         self._blank = Design(model=options.model, loader_gates=options.loader_gates)
-        self._inputs = kernel_inputs(self._kernel(self._blank, Exact()), train.inputs)
+        kernel = self._kernel(self._blank, Exact())
+        self._inputs, self._grid = kernel_inputs(kernel, train.inputs), kernel.search_grid()
 
     def best(self, progress: Progress) -> Design:
         shapes = list(self._affordable(self._pricing(self._blank)))
@@ -54,24 +59,28 @@ class DesignSearch:
         most_shots = max(shots for _, _, shots in shapes)
         start = self._with_best_loader(self._blank.changed(weights=even, shots=most_shots))
         signal = Noisy(self._device).expected_signal(self._probe(start))
-        scored: list[tuple[float, Design]] = []
+        winner, to_beat = start, -np.inf
         for done, (channels, landmarks, shots) in enumerate(shapes):
             progress(done, len(shapes) + 1)
             design = start.changed(landmarks=landmarks, shots=shots)
             design = design.changed(weights=self._best_weights(design, channels, signal))
             # Fewer channels than allowed have had their turn already, with more shots.
             if np.count_nonzero(design.weights) == channels:
-                for params in ParameterGrid(self._kernel(design, Exact()).search_grid()):
-                    candidate = design.changed(params=params)
-                    scored.append((self._score(candidate, signal), candidate))
-        winner = self._with_best_loader(max(scored, key=lambda entry: entry[0])[1])
+                score, design = self._best_params(design, self._grid, signal)
+                if score > to_beat:
+                    winner, to_beat = design, score + _CLEAR_GAIN
+        nearby = {name: _around(winner.params[name], grid) for name, grid in self._grid.items()}
+        winner = self._with_best_loader(self._best_params(winner, nearby, signal)[1])
         progress(len(shapes) + 1, len(shapes) + 1)
         return winner
 
     def validate(self, design: Design, backends: list[Backend]) -> Floats:
         """Each horizon's cross-validated R², as a mean over `backends`."""
         train = self._train
-        fits = (self._model(design, b).fit(train.inputs, train.targets) for b in backends)
+        # Holding out a fifth of few windows would favour too wide a kernel.
+        folds = _FOLDS_FOR_FEW if len(train) <= _FEW_WINDOWS else 5
+        models = (self._model(design, backend).set_params(folds=folds) for backend in backends)
+        fits = (model.fit(train.inputs, train.targets) for model in models)
         return np.mean([[each["cv_r2"] for each in fit.settings_] for fit in fits], axis=0)
 
     def _model(self, design: Design, backend: Backend) -> KernelForecaster:
@@ -129,8 +138,16 @@ class DesignSearch:
         shots = max(1, round(design.shots * signal**2))
         return [Shots(shots, DRAWS * self._options.seed + draw) for draw in range(DRAWS)]
 
-    def _score(self, design: Design, signal: float) -> float:
-        return float(self.validate(design, self._stand_ins(design, signal)).mean())
+    def _best_params(
+        self, design: Design, grid: dict[str, list[Any]], signal: float
+    ) -> tuple[float, Design]:
+        """One kernel serves every horizon, so the weakest counts as much as their mean."""
+        scored = []
+        for params in ParameterGrid(grid):
+            candidate = design.changed(params=params)
+            scores = self.validate(candidate, self._stand_ins(design, signal))
+            scored.append((float(scores.mean() + scores.min()) / 2, candidate))
+        return max(scored, key=lambda entry: entry[0])
 
     def _best_weights(self, design: Design, channels: int, signal: float) -> tuple[float, ...]:
         if len(self._inputs) == 1:
@@ -156,3 +173,12 @@ class DesignSearch:
 
         candidates = (design.changed(loader_gates=g) for g in (None, *sorted(depths, reverse=True)))
         return min(candidates, key=gram_error)
+
+
+def _around(value: Any, grid: list[Any]) -> list[Any]:
+    """`value`, and the geometric means with its neighbours on a grid of positive numbers."""
+    if not all(isinstance(point, float) and point > 0 for point in grid):
+        return [value]
+    place = grid.index(value)
+    between = (float(f"{np.sqrt(value * v):.2g}") for v in grid[max(place - 1, 0) : place + 2])
+    return list(dict.fromkeys([value, *between]))

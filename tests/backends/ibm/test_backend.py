@@ -9,9 +9,8 @@ from qiskit.quantum_info import Statevector
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
-from qkforecast import IBM, AeRot, FidelityKernel, InputError, KernelForecaster
+from qkforecast import IBM, QPINN, AeRot, FidelityKernel, InputError, KernelForecaster
 from qkforecast.backends.ibm.devices import freeze, ibm_name, thaw
-from qkforecast.circuits.time_ansatz import TimeAnsatz
 from qkforecast.devices.device import load_device
 from qkforecast.errors import RunError
 from qkforecast.models.mitigation import measure_probabilities
@@ -84,12 +83,16 @@ def test_nine_qubits_span_two_bytes_of_a_result(mock):
     assert measure_probabilities(backend, batch, "none").value.argmax(1).tolist() == [1, 128, 256]
 
 
-def test_the_qpinn_circuit(small):
-    ansatz = TimeAnsatz(1)
-    batch = ansatz.batch(np.array([0.3, 1.0]), ansatz.random_weights(0), ansatz.frequencies(3))
-    measured = measure_probabilities(IBM("manila", 4000, 10), batch, "none").value
-    states = [Statevector(batch.template.circuit.assign_parameters(row)) for row in batch.values]
-    assert measured == pytest.approx(np.array([s.probabilities() for s in states]), abs=0.035)
+def test_a_qpinn_trains_exactly_and_is_measured_on_the_device(small):
+    backend = IBM("manila", 4000, 10)
+    model = QPINN(
+        t_max=0.1, layers=1, stages=0, steps=5, require_solution=False, backend=backend
+    ).fit()
+    assert not small.jobs
+    measured = model.measure([0.02, 0.08], mitigation="none")
+    error = np.abs(measured.value - model.predict([0.02, 0.08]))
+    assert (error <= 4.5 * measured.stderr + 1e-9).all()
+    assert [job.executions for job in small.jobs.values()] == [2 * 4000]
 
 
 def test_without_a_budget_nothing_is_contacted_or_written(mock):

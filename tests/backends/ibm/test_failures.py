@@ -179,6 +179,15 @@ def test_a_spent_quota_stops_everything(run, mock):
     assert SUBMIT not in mock.requests
 
 
+def test_a_quota_that_runs_out_in_the_queue_ends_the_wait(run, mock):
+    mock.hold = True
+    run.submit()
+    mock.quota = 0
+    with pytest.raises(RunError, match=r"quota .* is spent"):
+        run.collect()
+    assert_paid_once(run, mock)
+
+
 def test_an_offline_device_gets_nothing(run, mock):
     mock.operational = False
     with pytest.raises(RunError, match="offline"):
@@ -242,9 +251,10 @@ def test_a_damaged_result_is_fetched_again_not_paid_again(run, mock, damage):
 
 
 def test_a_deleted_job_is_sent_again_only_when_given_up(run, mock):
-    run.submit()
     mock.hold = True
-    job = mock.having("Completed")[0]
+    run.submit()
+    job = mock.having(*LIVE)[0]
+    mock.finish()
     mock.fail(f"GET /jobs/{job.id}(/.*)?", answer(404), times=np.inf)
     with pytest.raises(RunError, match=f"--give-up {job.id}"):
         run.collect()
@@ -329,9 +339,9 @@ def test_sigkill_at_each_request(mock, tmp_path, monkeypatch, after):
 
     run = Run(tmp_path / "whole")
     everything()
-    # A read changes nothing on the service, so there is no difference before and after it.
     steps = [r for r in mock.requests if r.split()[1].startswith(("/jobs", "/sessions"))]
     assert len(steps) > 20
+    # A read changes nothing on the service, so there is no difference before and after it.
     for step in [i for i, route in enumerate(steps) if not (after and route.startswith("GET"))]:
         mock.jobs.clear()
         run, child = Run(tmp_path / str(step)), forked(everything)

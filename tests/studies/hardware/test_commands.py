@@ -9,16 +9,22 @@ import sys
 import numpy as np
 import pytest
 
+from qkforecast import AeRot, FidelityKernel
 from qkforecast.backends.ibm import limits
-from qkforecast.circuits.loaders import choose
+from qkforecast.backends.ibm.journal import Journal
+from qkforecast.devices.native import NativeTemplate
+from qkforecast.models.expansion import choose_centres
 from qkforecast.store import RunStore
-from qkforecast.studies.hardware.plan import KIND, load_plan
+from qkforecast.studies.hardware.plan import Frozen
+from qkforecast.studies.hardware.replay import Replay
 from tests.backends.ibm.fixtures import mock  # noqa: F401
 from tests.backends.ibm.mock_device import active_qubits
 from tests.backends.ibm.mock_service import KEY, LIVE, snapshot
+from tests.backends.ibm.test_backend import assert_within_sampling_error, overlaps
 
 # ruff: noqa: F811
 
+SPANS = ("train", "test")
 SMALL = ("--train", 8, "--test", 4, "--window", 8, "--horizons", "1,2", "--channels", 1)
 
 
@@ -36,14 +42,20 @@ def plan(cli, mock, tmp_path):
 
 
 def assert_noiseless_counts_give_the_exact_gram(folder):
-    plan = load_plan(folder)
+    """Every planned pair, training and test, against the states of the logical circuits."""
     with RunStore(folder) as store:
-        entries = store.arrays(store.study(KIND)["entries"])
-    exact, shots = entries["exact"], plan.design.shots
-    error = np.abs(entries[f"{plan.label} raw"] - exact)
-    assert exact.std() > 0.1
-    assert (error <= 4.5 * np.sqrt(exact * (1 - exact) / shots) + 2 / shots).all()
-    assert entries[f"{plan.label} diagonal"].min() == 1
+        frozen = Frozen.load(store)
+        counts = Journal(store).counts(frozen.keys)
+    design = frozen.plan.design
+    inputs = [frozen.windows[f"{span}_inputs"][:, np.argmax(design.weights)] for span in SPANS]
+    feature_map = AeRot(design.params["feature_map__scale"], loader_gates=3)
+    centres = inputs[0][choose_centres(len(inputs[0]), design.landmarks)]
+    replay = Replay(frozen.device, frozen.index, counts, np.zeros((3, 2)))
+    kernel = FidelityKernel(feature_map, replay)
+    assert overlaps(feature_map, centres, centres).std() > 0.1
+    assert_within_sampling_error(kernel.estimate(centres), overlaps(feature_map, centres, centres))
+    exact = overlaps(feature_map, inputs[1], centres)
+    assert_within_sampling_error(kernel.estimate(inputs[1], centres), exact)
 
 
 def test_plan_submit_and_collect_in_separate_processes(mock, tmp_path):
@@ -91,13 +103,13 @@ def test_collect_works_again_offline_with_another_mitigation(
     data.unlink()
     cli("ibm", "submit", plan.folder, "--yes")
     first = cli("ibm", "collect", plan.folder, "--json").json
-    assert first["results"][0]["r2"] == pytest.approx(first["results"][4]["r2"], abs=0.05)
+    assert_noiseless_counts_give_the_exact_gram(plan.folder)
 
     mock.requests.clear()
     moved = shutil.move(plan.folder, tmp_path / "moved")
-    # As if a later release loaded the same windows with other angles.
-    fit = choose._fit
-    monkeypatch.setattr(choose, "_fit", lambda *a: fit(*a)._replace(values=0.5 * fit(*a).values))
+    # As if a later release compiled the same windows to other angles.
+    angles = NativeTemplate.angles
+    monkeypatch.setattr(NativeTemplate, "angles", lambda *given: 0.5 * angles(*given))
     assert cli("ibm", "collect", moved, "--json").json["results"][:2] == first["results"][:2]
     other = cli("ibm", "collect", moved, "--mitigation", "readout+shift", "--json").json
     assert other["gram"][0]["raw_error"] == first["gram"][0]["raw_error"]
