@@ -73,8 +73,12 @@ def circuit_figure(circuit: QuantumCircuit, layers: int) -> tuple["Figure", bool
     from qkforecast.report.style import PALETTE, new_figure
 
     start = opening(circuit, layers)
-    rows = -(-max(start.depth(), 1) // _FIGURE_COLUMNS)
-    figure, axes = new_figure(width=9, height=0.3 + 0.36 * rows * (circuit.num_qubits + 1))
+    # Qiskit sizes its text by the width alone, so the figure must have the drawing's shape.
+    depth = max(start.depth(), 1)
+    rows, columns = -(-depth // _FIGURE_COLUMNS), min(depth, _FIGURE_COLUMNS) + 3
+    cell = min(0.6, 9 / columns)
+    height = 0.3 + 1.1 * cell * rows * (circuit.num_qubits + 1)
+    figure, axes = new_figure(width=cell * columns, height=height)
     colours = {"sx": PALETTE[5], "rz": "#E5E7EB", _LOADER: PALETTE[5]}
     style = {"name": "clifford", "displaycolor": {k: (c, "#000000") for k, c in colours.items()}}
     start.draw("mpl", ax=axes, fold=_FIGURE_COLUMNS, style=style)

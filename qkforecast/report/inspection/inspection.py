@@ -143,7 +143,10 @@ class Inspection(Costing, Displayed):
         logical = "The logical circuit" + " U(x)" * self.subject.pairs
         drawn = {
             "logical": (logical, circuits.logical_circuit(self)),
-            "native": ("The native circuit, without angles", circuits.native_circuit(self.cost)),
+            "native": (
+                "The native gates before the measurement",
+                circuits.native_circuit(self.cost),
+            ),
         }
         blocks: list[Block] = []
         for name, (caption, circuit) in drawn.items():
@@ -157,4 +160,6 @@ class Inspection(Costing, Displayed):
             costs = {"ours": self.cost, "stock Qiskit": self.stock}
             timeline = circuits.timeline_figure(self.device, costs)
             blocks.append(Plot("inspect-timeline", timeline, "When each gate runs. White is idle."))
+        else:
+            blocks.append("A drawing that ends in » goes on: --draw or drawings() gives all of it.")
         return Section("Circuits", blocks)
