@@ -63,7 +63,7 @@ def by_horizon(entries: Sequence[Entry]) -> Figure:
         for (label, own), dashes, marker in zip(
             labelled.items(), cycle(LINE_STYLES), cycle(MARKERS)
         ):
-            style = {"color": colour(model), "linestyle": dashes, "marker": marker}
+            style: dict[str, Any] = {"color": colour(model), "linestyle": dashes, "marker": marker}
             if own[0].cell.backend is None:
                 style |= {"markerfacecolor": "white", "linewidth": 1.1}
             places = (next(shifts) + np.array([entry.horizon for entry in own])).tolist()

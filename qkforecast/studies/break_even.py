@@ -9,7 +9,7 @@ import numpy as np
 from qkforecast.studies.entries import Entry
 from qkforecast.studies.scores import Interval
 
-AXES = ("strength", "shots")
+AXES: tuple[str, ...] = ("strength", "shots")
 ENDS, ALWAYS, NEVER = "ends", "always ahead", "never ahead"
 
 

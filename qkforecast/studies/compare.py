@@ -54,7 +54,7 @@ def plan_comparison(data: Any = "lorenz63", **options: Any) -> Study:
     has_quantum = [model for model in spec.models if is_quantum(model)]
 
     names = Venues()
-    settings = {"shots": spec.shots, "noise": spec.noise, "strength": spec.strength}
+    settings = spec.model_dump(include={"shots", "noise", "strength"})
     wanted = has_quantum or "backends" in options
     venues = [
         Venue.of(name, objects[name]) if name in objects else names.get(name, **settings)

@@ -16,6 +16,7 @@ from qkforecast.models.catalog import QUANTUM_KERNELS, ModelOptions, feature_map
 from qkforecast.models.expansion import choose_centres
 from qkforecast.models.history import run_on_windows
 from qkforecast.models.mitigation import Mitigation
+from qkforecast.studies.break_even import AXES
 from qkforecast.studies.cells import Cell, Plan, task_label
 from qkforecast.studies.entries import KIND
 from qkforecast.studies.forecast_task import score_model
@@ -52,7 +53,7 @@ class ForecastPlanner:
             return
         exact = self._tasks(model, spec, _EXACT) if self._with_exact else None
         for venue in venues:
-            axes = [axis for axis in ("strength", "shots") if axis in point and venue.has(axis)]
+            axes = [axis for axis in AXES if axis in point and venue.has(axis)]
             tasks = self._tasks(model, spec, venue, point)
             self._plan.cells.append(Cell(KIND, model, venue.label, point, tasks, exact, axes))
 
@@ -87,11 +88,11 @@ class ForecastPlanner:
         entry = model_entry(model)
         draws = entry.seeded or (venue is not None and venue.has("shots"))
         backend = venue and Resolved(venue.backend, venue.fingerprint)
+        shared = {"model": model, "backend": backend, "options": options}
         tasks = []
         for seed in spec.seed_list:
             windows = self._windows_of(data, seed, entry.run is not run_on_windows)
-            settings = {"model": model, "windows": windows, "backend": backend, "options": options}
-            settings["seed"] = seed if draws else 0
+            settings = {**shared, "windows": windows, "seed": seed if draws else 0}
             label = task_label(model, venue.label if venue else None, point or {}, seed)
             group = model, windows.fingerprint
             tasks.append(Task(score_model, settings, group, label))

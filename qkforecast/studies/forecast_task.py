@@ -84,7 +84,7 @@ def with_seed(backend: Backend, seed: int) -> Backend:
         return backend
     # set_params inspects a signature each time, which a grid of many thousand points would feel.
     seeded = copy(backend)
-    vars(seeded)["seed"] = seed
+    seeded.seed = seed
     return seeded
 
 

@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any, Protocol
@@ -39,7 +39,7 @@ class WorkerDied(Exception):
     """The worker ended without an answer."""
 
 
-class Worker(Protocol):
+class Worker(Hashable, Protocol):
     def start(self) -> None:
         """Start or restart the worker, and wait until it could begin a task at once."""
 
