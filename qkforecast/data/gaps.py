@@ -36,7 +36,7 @@ def usable_ends(values: Floats, window: int, horizons: Sequence[int], fill: Fill
     ends = np.arange(window - 1, len(values) - max(horizons, default=0))
     if not missing.any():
         return ends
-    measured = ~missing.any(axis=1)
+    measured = np.asarray(~missing.any(axis=1))
     if fill is None:
         gaps_before = np.concatenate([[0], np.cumsum(~measured)])
         usable = gaps_before[ends + 1] == gaps_before[ends + 1 - window]

@@ -98,7 +98,9 @@ class System:
         return states
 
     def _rates(self, states: Floats) -> Floats:
-        rates = finite_array(f"The field of {self.name}", [self._field(u) for u in states])
+        rates = np.array(
+            [finite_array(f"The field of {self.name}", self._field(u)) for u in states]
+        )
         if rates.size != states.size:
             raise InputError(
                 f"The field of {self.name} returns shape {rates.shape[1:]}; return one "

@@ -116,6 +116,32 @@ def test_dates_as_numbers_and_in_parts():
         assert np.array_equal(series.values[:, 0], frame.co2, equal_nan=True)
 
 
+@pytest.mark.parametrize(("spelling", "separator"), [("%d %b %Y", " "), ("%B %d, %Y", ",")])
+def test_an_unquoted_date_may_hold_the_separator(spelling, separator):
+    frame = FRAMES["co2"]
+    assert_same(read(csv(frame, date_format=spelling, sep="|").replace("|", separator)), frame)
+
+
+@pytest.mark.parametrize(
+    ("part", "labels", "last"),
+    [
+        ("Month", ["Jan", "Apr", "Jul", "Oct"], "2002-10-01"),
+        ("quarter", [1, 2, 3, 4], "2002-10-01"),
+        ("quarter", ["Q1", "Q2", "Q3", "Q4"], "2002-10-01"),
+        ("week", range(1, 53), "2002-12-23"),
+    ],
+)
+def test_a_year_and_a_part_of_it(part, labels, last):
+    rows = [(year, label) for year in (2001, 2002) for label in labels]
+    frame = pd.DataFrame(rows, columns=["Year", part]).assign(v=np.sin(range(len(rows))))
+    series = read(csv(frame))
+    assert (series.values.shape, series.times[-1]) == ((len(rows), 1), pd.Timestamp(last))
+
+
+def test_a_masked_value_is_a_gap():
+    assert np.isnan(as_series(np.ma.masked_equal([1, 99, 3], 99)).values[1, 0])
+
+
 @pytest.mark.parametrize("name", FRAMES)
 def test_other_formats(name, tmp_path):
     frame = FRAMES[name][:400]

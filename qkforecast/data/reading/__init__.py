@@ -12,7 +12,7 @@ import pandas as pd
 
 from qkforecast.data.reading import containers
 from qkforecast.data.reading.channels import to_series
-from qkforecast.data.reading.table import Table
+from qkforecast.data.reading.table import Table, column_names
 from qkforecast.data.reading.text import read_text
 from qkforecast.data.series import Series
 from qkforecast.data.spec import ReadOptions
@@ -43,10 +43,12 @@ def as_series(data: Any, **options: Any) -> Series:
     """
     settings = ReadOptions.checked(options, "as_series")
     if isinstance(data, pd.Series):
-        data = data.to_frame("value" if data.name is None else data.name)
-        settings = settings.model_copy(update={"columns": (*map(str, data.columns),)})
+        (name,) = column_names(["value" if data.name is None else data.name])
+        data, settings = data.to_frame(name), settings.model_copy(update={"columns": (name,)})
     if isinstance(data, pd.DataFrame):
         return to_series(containers.from_frame(data), "the data", settings)
+    if isinstance(data, np.ma.MaskedArray):
+        data = np.ma.filled(data.astype(float), np.nan)
     try:
         array = np.asarray(data)
     except ValueError:

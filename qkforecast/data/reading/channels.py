@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from qkforecast.arrays import Floats
+from qkforecast.arrays import Floats, Ints
 from qkforecast.data.reading.numbers import is_number, settle_mark, to_numbers
 from qkforecast.data.reading.table import Table, counted, name_rows, quoted, require_size
 from qkforecast.data.reading.time_axis import time_axis
@@ -30,6 +30,7 @@ def to_series(table: Table, name: str, options: ReadOptions) -> Series:
     time = find_time(filled, options, mark)
     columns = _choose(filled, time, options, notes)
 
+    places: Ints
     if time.times is None:
         # With no time to say otherwise, an empty row is a sample that was not measured.
         times, step, places = None, None, np.arange(len(frame))

@@ -113,7 +113,8 @@ def _header(rows: list[Row], width: int, valued: list[int]) -> int | None:
 
 def drop_footer(table: Table) -> None:
     """Drop the empty rows, totals and remarks below the data."""
-    frame, skipped = table.frame, []
+    frame = table.frame
+    skipped: list[int] = []
     filled = frame.notna().any(axis=1).to_numpy().nonzero()[0]
     end = 0
     for place in filled[::-1]:

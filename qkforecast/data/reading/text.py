@@ -20,6 +20,9 @@ _COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|%|//|```|sep=.$|(Source|Notes?
 # With this as its decimal mark, pandas leaves every number that has a mark as text.
 _NO_MARK = "\x01"
 
+# 31 Jan 2024 or Jan 31, 2024, unquoted, which a space or a comma would cut apart.
+_SPACED_DATE = re.compile(r"^\s*(\w+)\.? (\w+),? (\d{4})\b")
+
 Lines = Iterator[tuple[int, str]]
 
 
@@ -34,6 +37,12 @@ def read_text(stream: BinaryIO, decimal: str | None, size: int = 0) -> Table:
 
 def _read_lines(lines: Lines, decimal: str | None, size: int) -> Table:
     head = dict(islice(lines, HEAD_ROWS))
+    dated = (_SPACED_DATE.match(line) for line in head.values())
+    if 2 * sum(bool(m and re.search("[a-z]", m[0], re.I) and is_value(m[0])) for m in dated) > len(
+        head
+    ):
+        lines = ((n, _SPACED_DATE.sub(r"\1-\2-\3", line)) for n, line in chain(head.items(), lines))
+        head = dict(islice(lines, HEAD_ROWS))
     content = {n: line for n, line in head.items() if line.strip() and not _COMMENT.match(line)}
     separator = separators.find_separator(content, decimal)
     numbers = list(content)

@@ -44,7 +44,7 @@ def time_axis(times: pd.Index, rows: pd.Index) -> TimeAxis:
     repeated = times[1:] == times[:-1]
     if repeated.any():
         raise InputError(
-            f"{pair(repeated.argmax())} have the same time. Delete or merge the duplicates, "
+            f"{pair(int(repeated.argmax()))} have the same time. Delete or merge the duplicates, "
             f"name another column with --time, {_AS_ROWS}."
         )
     jumps, step, words = _steps(times)
@@ -52,7 +52,7 @@ def time_axis(times: pd.Index, rows: pd.Index) -> TimeAxis:
     uneven = np.abs(jumps - whole) > _JITTER
     if uneven.any():
         raise InputError(
-            f"{pair(uneven.argmax())} are {jumps[uneven][0]:.2f} steps of {words} apart. "
+            f"{pair(int(uneven.argmax()))} are {jumps[uneven][0]:.2f} steps of {words} apart. "
             f"Resample the series at equal steps, {_AS_ROWS}."
         )
     if whole.sum() > _MOST_STEPS_A_ROW * len(times):

@@ -67,6 +67,8 @@ def find_time(frame: pd.DataFrame, options: ReadOptions, mark: str) -> TimeColum
         used = [found[0], *(clocks + hours)[:split_up]]
     else:
         used = list(parts.values()) or [name for name in found if ranks[name] != 2][:1]
+    within_year = [] if parts or len(used) != 1 else _within_year(frame, used[0])
+    used += within_year
     unused = [name for name in found if name not in used]
     if not used:
         return TimeColumns(None, used, unused)
@@ -78,6 +80,11 @@ def find_time(frame: pd.DataFrame, options: ReadOptions, mark: str) -> TimeColum
     if used == list(parts.values()):
         numbers = {part: _numbers(frame[name], mark) for part, name in parts.items()}
         return TimeColumns(dates.from_parts(numbers, frame.index), used, unused)
+    if within_year:
+        letter = {"quarter": "Q", "week": "W"}.get(" ".join(_words(used[1])), "")
+        year, part = (frame[name].astype(str).str.removesuffix(".0") for name in used)
+        texts = year + f" {letter}" + part.str.removeprefix(letter)
+        return TimeColumns(dates.to_times(texts.rename(used[1]), "ymd"), used, unused)
     if ranks[used[0]] not in (5, 6):
         named_date = bool(_DATE.intersection(_words(used[0])))
         return TimeColumns(dates.from_numbers(_numbers(first, mark), named_date), used, unused)
@@ -141,6 +148,13 @@ def _date_parts(frame: pd.DataFrame, found: list[str]) -> dict[str, str]:
         return dict(zip(_PARTS, start, strict=False)) if monthly and year.min() > 1000 else {}
     last = next((place for place, part in enumerate(_PARTS) if part not in named), None)
     return {part: named[part] for part in _PARTS[:last]}
+
+
+def _within_year(frame: pd.DataFrame, time: str) -> list[str]:
+    """The column of month names, quarters or weeks that tells the rows of one year apart."""
+    if not _YEAR.intersection(_words(time)) or frame[time].is_unique:
+        return []
+    return [name for name in frame if _words(name) in (["month"], ["quarter"], ["week"])][:1]
 
 
 def _numbers(column: pd.Series, mark: str) -> Floats:

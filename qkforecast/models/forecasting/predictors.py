@@ -110,7 +110,8 @@ class Learned:
             model.set_params(gap=reach).fit(self._inputs(windows), targets, positions=ends)
 
     def predict(self, series: Adjusted, origins: Ints, steps: int) -> Floats:
-        windows, blocks = series.windows(origins, self._plan.window + 1), []
+        windows = series.windows(origins, self._plan.window + 1)
+        blocks: list[Floats] = []
         for done in range(0, steps, self._plan.block):
             if done:
                 windows = np.concatenate([windows, blocks[-1]], axis=1)[:, -windows.shape[1] :]

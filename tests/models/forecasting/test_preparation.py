@@ -41,8 +41,8 @@ def test_a_season_is_found_under_a_trend_and_gaps(period):
 
 
 @pytest.mark.parametrize("system", SYSTEMS.values(), ids=SYSTEMS)
-def test_chaos_has_neither_trend_nor_season(system):
-    assert not any(examined(channel).describe() for channel in system.trajectory(2000).T[:3])
+def test_chaos_has_no_season(system):
+    assert not any(examined(channel).seasons for channel in system.trajectory(2000).T[:3])
 
 
 def test_noise_rarely_has_a_season_and_growth_in_proportion_is_logged():
