@@ -24,8 +24,10 @@ def leads_by_horizon(entries: Sequence[Entry]) -> Table:
     for entry in entries:
         if entry.best:
             lead = entry.leads[entry.best]
-            cells[entry] = f"{figure(lead, signed=True)}\n{VERDICTS[lead.sign]}"
-    table = _by_horizon(cells, "R² less that of the best classical model, paired.")
+            cells[entry] = f"{figure(lead, signed=True)}\n{VERDICTS[entry.standing]}"
+    table = _by_horizon(
+        cells, "R² less that of the best classical model, paired. Ahead means ahead of all."
+    )
     best = {entry.horizon: entry.best for entry in cells}
     names = ["best classical", *(best[horizon] for horizon in sorted(best))]
     return replace(table, rows=[names, *table.rows])

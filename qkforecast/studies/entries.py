@@ -45,6 +45,15 @@ class Entry:
     change: Interval | None = None
     blocks: float | None = None
 
+    @property
+    def standing(self) -> int:
+        """1 if clearly ahead of every classical model, -1 if clearly behind the best, else 0."""
+        if self.best is None:
+            return 0
+        if self.leads[self.best].sign < 0:
+            return -1
+        return int(all(lead.sign > 0 for lead in self.leads.values()))
+
     def row(self) -> dict[str, Any]:
         cell, lead = self.cell, self.leads.get(self.best or "")
         row = {"model": cell.model, "backend": cell.backend, **cell.point, "horizon": self.horizon}
@@ -54,7 +63,7 @@ class Entry:
         if self.exact_r2 is not None:
             row["exact_r2"] = self.exact_r2
         if lead is not None:
-            row |= {"best_classical": self.best, "verdict": VERDICTS[lead.sign]}
+            row |= {"best_classical": self.best, "verdict": VERDICTS[self.standing]}
             row |= {"lead": lead.mean, "lead_low": lead.low, "lead_high": lead.high}
         return row
 

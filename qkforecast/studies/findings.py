@@ -28,7 +28,7 @@ def of_sweep(entries: Sequence[Entry], crossings: Sequence[dict[str, Any]]) -> l
             rows = [r for r in crossings if (r["model"], r["baseline"], r["horizon"]) == mine]
             ends = [_ending(rows, axis) for axis in break_even.AXES]
             lines.append(" ".join([_standing(model, baseline, own), *filter(None, ends)]))
-    if any(entry.best and entry.leads[entry.best].sign > 0 for entry in entries):
+    if any(entry.standing > 0 for entry in entries):
         lines.append(NO_ADVANTAGE)
     return lines
 

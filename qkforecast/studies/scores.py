@@ -6,7 +6,7 @@ from math import ceil, sqrt
 from typing import Self
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from qkforecast.arrays import Floats, Ints
 
@@ -16,10 +16,11 @@ _FEWEST_BLOCKS = 3
 
 @dataclass(frozen=True)
 class Interval:
-    """mean ± margin. A single number has no margin."""
+    """mean ± margin, and the two-sided p-value of a true mean of zero. One number has neither."""
 
     mean: float
     margin: float | None
+    p_value: float = 1.0
 
     @property
     def low(self) -> float | None:
@@ -87,7 +88,11 @@ class Score:
         if self.influence is not None and (blocks := self.blocks):
             variance += bootstrap_variance(self.influence, self.block) * blocks / (blocks - 1)
             freedom = blocks - 1
-        return Interval(mean, _quantile(freedom) * sqrt(variance) if freedom else None)
+        if not freedom:
+            return Interval(mean, None)
+        error = sqrt(variance)
+        p_value = 2 * stdtr(freedom, -abs(mean) / error) if error else mean == 0
+        return Interval(mean, _quantile(freedom) * error, float(p_value))
 
 
 def bootstrap_variance(terms: Floats, block: int) -> float:

@@ -1,10 +1,10 @@
 """A comparison's conclusions in plain words. Only an interval that excludes zero counts."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from qkforecast.studies.entries import VERDICTS, Entry
-from qkforecast.studies.scores import Interval
+from qkforecast.studies.scores import LEVEL, Interval
 
 NO_ADVANTAGE = "Every circuit here was simulated, so a lead is no sign of a quantum advantage."
 _FEW_BLOCKS = 6
@@ -15,14 +15,14 @@ def of_comparison(entries: Sequence[Entry]) -> list[str]:
     last = [entry for entry in entries if entry.horizon == horizon]
     judged = [entry for entry in entries if entry.best]
     if judged:
-        lines = [_overall(judged), *_at_last_horizon(last), *_against_others(judged)]
+        lines = [*_overall(judged), *_at_last_horizon(last)]
     else:
         top = max(last, key=lambda entry: entry.r2.mean)
         lines = [
             f"At horizon {horizon}, {top.cell.label} scores highest, with R² {figure(top.r2)}. "
             "A verdict needs a quantum model and a classical one."
         ]
-    lines += _cost_of_noise(last) + _choices_of_auto(entries)
+    lines += _each_model(last) + _choices_of_auto(entries)
     if (blocks := last[0].blocks) and blocks < _FEW_BLOCKS:
         lines.append(
             f"The test span holds only about {blocks:.0f} independent stretches at horizon "
@@ -34,7 +34,7 @@ def of_comparison(entries: Sequence[Entry]) -> list[str]:
             f"At {horizons(useless)}, no model does better than the test span's mean (R² of 0), "
             "so the ranking there means little."
         )
-    if any(entry.leads[entry.best].sign > 0 for entry in judged if entry.best):
+    if any(entry.standing > 0 for entry in judged):
         lines.append(NO_ADVANTAGE)
     return lines
 
@@ -58,23 +58,35 @@ def listed(names: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _overall(judged: Sequence[Entry]) -> str:
-    signs: dict[int, dict[str, list[int]]] = {1: {}, 0: {}, -1: {}}
+def _overall(judged: Sequence[Entry]) -> list[str]:
+    counts = Counter(entry.standing for entry in judged)
+    if counts[-1] == len(judged):
+        return ["Every quantum model is behind the best classical one, at every horizon."]
+    # Bonferroni's rule: among many comparisons, a few intervals miss zero by chance.
+    threshold = (1 - LEVEL) / len(judged)
+    firm: list[Entry] = []
+    frail: list[Entry] = []
     for entry in judged:
-        sign = entry.leads[entry.best or ""].sign
-        signs[sign].setdefault(entry.cell.label, []).append(entry.horizon)
-    if signs[1]:
-        wins = "; ".join(f"{label} at {horizons(at)}" for label, at in signs[1].items())
-        return f"Ahead of the best classical model: {wins}."
-    if not signs[0]:
-        return "Every quantum model is behind the best classical one, at every horizon."
-    open_at = {horizon for at in signs[0].values() for horizon in at}
-    lost = {entry.horizon for entry in judged} - open_at
-    behind = f"All are behind at {horizons(lost)}. " if lost else ""
-    return (
-        f"No quantum model is clearly ahead of the best classical one. {behind}At "
-        f"{horizons(open_at)}, at least one cannot be told apart from it."
-    )
+        if entry.standing > 0:
+            is_firm = all(lead.p_value < threshold for lead in entry.leads.values())
+            (firm if is_firm else frail).append(entry)
+    tally = listed(f"{word} in {counts[sign]}" for sign, word in VERDICTS.items() if counts[sign])
+    opening = "No quantum model is clearly ahead of the best classical one."
+    if firm:
+        opening = f"Ahead of every classical model: {_places(firm)}."
+    if len(judged) == 1:
+        return [opening]
+    lines = [f"{opening} The quantum side is {tally} of {len(judged)} comparisons."]
+    if frail:
+        lines.append(f"Among so many, a narrow lead may be chance: {_places(frail)}.")
+    return lines
+
+
+def _places(entries: Sequence[Entry]) -> str:
+    found = defaultdict(list)
+    for entry in entries:
+        found[entry.cell.label].append(entry.horizon)
+    return "; ".join(f"{label} at {horizons(at)}" for label, at in found.items())
 
 
 def _at_last_horizon(last: Sequence[Entry]) -> list[str]:
@@ -85,37 +97,35 @@ def _at_last_horizon(last: Sequence[Entry]) -> list[str]:
     (best,) = (entry for entry in last if entry.cell.model == top.best)
     lead = top.leads[best.cell.model]
     gap = figure(lead, signed=True)
-    standing = f"is {VERDICTS[lead.sign]}: {gap}" if lead.sign else f"differs by {gap}: undecided"
+    standing = f"differs by {gap}: {VERDICTS[top.standing]}"
     return [
         f"At horizon {top.horizon} the best classical model is {top.best}, with R² "
         f"{best.r2.mean:.3f}. The best quantum one, {top.cell.label}, {standing}."
     ]
 
 
-def _against_others(judged: Sequence[Entry]) -> list[str]:
-    """What each model does beat at the longest horizon, if that is not everything."""
-    horizon = max(entry.horizon for entry in judged)
-    backends = defaultdict(list)
-    for entry in judged:
-        beaten = tuple(name for name, lead in entry.leads.items() if lead.sign > 0)
-        if entry.horizon == horizon and beaten and len(beaten) < len(entry.leads):
-            backends[entry.cell.model, beaten].append(str(entry.cell.backend))
-    return [
-        f"At that horizon, {model} on {listed(names)} does beat {listed(beaten)}."
-        for (model, beaten), names in backends.items()
-    ]
-
-
-def _cost_of_noise(last: Sequence[Entry]) -> list[str]:
-    changes = defaultdict(list)
-    for entry in last:
-        if entry.change is not None and entry.cell.tasks != entry.cell.exact:
-            text = f"{figure(entry.change, signed=True)} on {entry.cell.backend}"
-            changes[entry.cell.model].append(text)
-    return [
-        f"Against exact simulation, the R² of {model} there changes by {listed(texts)}."
-        for model, texts in changes.items()
-    ]
+def _each_model(last: Sequence[Entry]) -> list[str]:
+    """Which classical models each quantum one does beat, and what shots and noise cost it."""
+    lines = []
+    for model in dict.fromkeys(entry.cell.model for entry in last if entry.cell.backend):
+        own = [entry for entry in last if entry.cell.model == model]
+        beaten = defaultdict(list)
+        for name in own[0].leads:
+            on = [str(e.cell.backend) for e in own if name in e.leads and e.leads[name].sign > 0]
+            if on:
+                beaten["every back end" if len(on) == len(own) > 1 else listed(on)].append(name)
+        wins = ", and ".join(f"{listed(names)} on {where}" for where, names in beaten.items())
+        changes = [
+            f"{figure(entry.change, signed=True)} on {entry.cell.backend}"
+            for entry in own
+            if entry.change is not None and entry.cell.tasks != entry.cell.exact
+        ]
+        parts = [f"beats {wins}"] if wins else []
+        if changes:
+            parts.append(f"moves from its exact R² by {listed(changes)}")
+        if parts:
+            lines.append(f"At horizon {own[0].horizon}, {model} {'. It '.join(parts)}.")
+    return lines
 
 
 def _choices_of_auto(entries: Sequence[Entry]) -> list[str]:

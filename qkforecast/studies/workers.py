@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
+from math import ceil
 from typing import Any, Protocol
 
 from qkforecast.errors import InputError, RunError
@@ -15,8 +16,9 @@ from qkforecast.store import Record
 from qkforecast.studies.backlog import Backlog
 from qkforecast.studies.tasks import RESULT_VERSION, Task, attempt
 
-# A new process takes a few seconds to import Qiskit, so each must have more than that to do.
-SECONDS_PER_NEW_PROCESS = 4.0
+# A new process takes seconds to import Qiskit and some 400 MB, so there must be work to pay
+# for it: this much for the first, and this much more for each further one.
+FIRST_PROCESS_SECONDS, FURTHER_PROCESS_SECONDS = 4.0, 10.0
 CONNECT_SECONDS = 10.0
 SECONDS_WITHOUT_WORKERS = 60.0
 
@@ -78,7 +80,8 @@ class LocalPool:
         else:
             from joblib import cpu_count
 
-            wanted = min(cpu_count() - 1, int(backlog.seconds_left() / SECONDS_PER_NEW_PROCESS))
+            spare = backlog.seconds_left() - FIRST_PROCESS_SECONDS
+            wanted = min(cpu_count() - 1, ceil(spare / FURTHER_PROCESS_SECONDS))
         count = min(wanted - started, backlog.waiting, backlog.total - 1 - started)
         self._processes += [_Process(self._function) for _ in range(count)]
         return list(self._processes[started:])

@@ -18,6 +18,7 @@ def test_differences_over_seeds_match_the_paired_t_test(seed, count):
     first, second = np.random.default_rng(seed).random((2, count))
     interval, test = (Score(first) - Score(second)).interval(), stats.ttest_rel(first, second)
     assert (interval.low, interval.high) == pytest.approx(tuple(test.confidence_interval()))
+    assert interval.p_value == pytest.approx(test.pvalue)
     assert bool(interval.sign) == (test.pvalue < 0.05)
 
 

@@ -1,4 +1,7 @@
+from dataclasses import replace
+
 import pytest
+from scipy.stats import norm
 
 from qkforecast.studies import break_even, depth
 from qkforecast.studies.cells import Cell
@@ -9,7 +12,7 @@ from qkforecast.studies.verdict import NO_ADVANTAGE, figure, of_comparison
 
 def quantum(lead, margin=0.02, horizon=10, r2=0.5, **point):
     cell = Cell("forecast", "aerot", "noisy", point, ["q"], None, list(point))
-    leads = {"rbf": Interval(lead, margin)}
+    leads = {"rbf": Interval(lead, margin, 2 * norm.sf(1.96 * abs(lead) / margin))}
     return Entry(cell, horizon, Interval(r2 + lead, 0.1), 10, {}, leads, "rbf")
 
 
@@ -22,12 +25,27 @@ def verdict(leads, r2=0.5):
 def test_a_lead_counts_only_if_its_interval_excludes_zero():
     assert "is behind the best classical one, at every horizon" in verdict({2: -0.1, 4: -0.03})[0]
     unsure = verdict({2: -0.1, 4: 0.019})
-    assert "All are behind at horizon 2. At horizon 4," in unsure[0]
+    assert "undecided in 1 and behind in 1 of 2 comparisons" in unsure[0]
     assert "+0.019 ± 0.020: undecided" in unsure[1]
     assert NO_ADVANTAGE not in unsure
     ahead = verdict({2: -0.1, 4: 0.03, 6: 0.1})
-    assert ahead[0] == "Ahead of the best classical model: aerot on noisy at horizons 4 and 6."
+    assert ahead[0].startswith(
+        "Ahead of every classical model: aerot on noisy at horizons 4 and 6."
+    )
     assert ahead[-1] == NO_ADVANTAGE
+
+
+def test_one_narrow_lead_among_many_comparisons_is_no_headline():
+    assert verdict({4: 0.021})[0].startswith("Ahead")
+    first, second, *_ = verdict({1: 0.0, 2: 0.0, 3: 0.0, 4: 0.021})
+    assert first.startswith("No quantum model is clearly ahead")
+    assert second.endswith("may be chance: aerot on noisy at horizon 4.")
+
+
+def test_ahead_means_ahead_of_every_classical_model():
+    entry = quantum(0.05)
+    unsure = replace(entry, leads={**entry.leads, "matern": Interval(0.06, 0.1)})
+    assert (entry.row()["verdict"], unsure.row()["verdict"]) == ("ahead", "undecided")
 
 
 def test_a_ranking_of_useless_models_is_flagged():
