@@ -18,6 +18,8 @@ from qkforecast.arrays import Floats
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+# Numba supplies an intrinsic's first argument, which a type checker cannot know.
+_intrinsic: Any = intrinsic
 
 
 class _LanesType(types.Type):
@@ -43,7 +45,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.bitcast(first, _VECTOR.as_pointer())
 
 
-@intrinsic
+@_intrinsic
 def load(typing_context: Any, array: Any, index: Any) -> Any:
     """`array[index]`, for a float64 array whose last axis is contiguous and `LANES` long."""
 
@@ -53,7 +55,7 @@ def load(typing_context: Any, array: Any, index: Any) -> Any:
     return _lanes(array, index), generate
 
 
-@intrinsic
+@_intrinsic
 def store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
     """`array[index] = value`, for arrays as in `load`."""
 
@@ -63,7 +65,7 @@ def store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
     return types.none(array, index, value), generate
 
 
-@intrinsic
+@_intrinsic
 def splat(typing_context: Any, number: Any) -> Any:
     """One number in every lane."""
 
@@ -85,7 +87,7 @@ def aligned(vectors: int) -> Floats:
 
 
 def _define(function: Callable[[Any, Any], Any], instruction: str) -> None:
-    @intrinsic
+    @_intrinsic
     def apply(typing_context: Any, left: Any, right: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             return getattr(builder, instruction)(*arguments, flags=["contract"])

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from qiskit import QuantumCircuit, qpy
@@ -82,7 +82,7 @@ class Subject:
         return CircuitBatch(self.template, values.reshape(-1, len(self.is_weight)))
 
 
-Circuit = Subject | TimeAnsatz | QuantumCircuit
+Circuit: TypeAlias = Subject | TimeAnsatz | QuantumCircuit
 
 
 def read_circuit(path: str | Path) -> QuantumCircuit:

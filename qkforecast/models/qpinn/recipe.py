@@ -79,7 +79,9 @@ class Recipe:
             )
         if on_backend:
             _require_trainable_on(backend, optimizer)
-        points = max(16, ansatz.num_weights // (7 * variables) + 1) * 15 if stages else 50
+        # Stages get about two residuals for each weight, which leaves no room to overfit.
+        per_stage = max(16, ansatz.num_weights // (7 * variables) + 1)
+        points = min(15 * per_stage, MAX_POINTS) if stages else 50
         steps = 2000 if optimizer == "spsa" and exact else 150 if stages else 200
         return cls(
             ansatz,
