@@ -108,8 +108,9 @@ def inspect(
         (output.note if as_json else output.say)(f"\nThe whole {name} circuit:\n{drawing}")
     if export:
         output.note(f"Wrote {inspection.export(export)}.")
-    for result in filter(None, [inspection, growth]) if out else ():
-        output.note(f"Wrote {result.save(out)}.")
+    if out:
+        for result in filter(None, [inspection, growth]):
+            output.note(f"Wrote {result.save(out)}.")
 
 
 def rank(

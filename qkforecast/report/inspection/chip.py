@@ -65,8 +65,8 @@ def chip_figure(device: Device, line: Sequence[int], stock: Sequence[int]) -> "F
         couplers.set(color=GREY)
     axes.add_collection(couplers)
     if dead := sorted(set(edges) - set(usable)):
-        style = {"color": GREY, "linestyle": ":", "linewidth": 1.2, "label": "unusable"}
-        axes.add_collection(LineCollection(segments(dead), **style))
+        dotted = LineCollection(segments(dead), color=GREY, linestyle=":", label="unusable")
+        axes.add_collection(dotted)
     path = segments(list(pairwise(line)))
     axes.add_collection(LineCollection(path, color=PALETTE[0], linewidths=9, alpha=0.35, zorder=1))
     axes.scatter(*points(list(places)), s=16, color="white", edgecolor=GREY, zorder=3)
