@@ -84,7 +84,11 @@ class Learned:
         most = _READOUT_WINDOWS if isinstance(self._model, ReadoutForecaster) else _KERNEL_WINDOWS
         if backend.shots and is_quantum(name):
             most = _SAMPLED_WINDOWS
-        ends = spread(ends, min(most, max(100, _MOST_INPUT_VALUES // (channels * plan.window))))
+        most = min(most, max(100, _MOST_INPUT_VALUES // (channels * plan.window)))
+        reservoir = isinstance(self._model, EchoStateNetwork)
+        self._driven = reservoir and plan.block == plan.spec.steps
+        # A reservoir is run through every sample between its windows, so it takes adjacent ones.
+        ends = ends[-most:] if self._driven else spread(ends, most)
         windows = series.windows(ends, plan.window + 1)
         future = series.windows(ends + plan.block, plan.block)
         change = (future - self._base(windows))[:, :, : self._outputs]
@@ -97,9 +101,6 @@ class Learned:
 
     def _fit(self, series: Adjusted, windows: Floats, ends: Ints, targets: Floats) -> None:
         model, reach = self._model, self._plan.window + self._plan.block
-        self._driven = isinstance(model, EchoStateNetwork) and self._plan.block == (
-            self._plan.spec.steps
-        )
         if self._driven:
             model.set_params(gap=reach).fit_series(self._drive(series), ends, targets)
         elif isinstance(model, KernelForecaster):

@@ -17,6 +17,7 @@ from qkforecast.errors import InputError
 from qkforecast.models.forecasting.spec import ForecastSpec
 
 MOST_SAMPLES = 50_000
+_USUAL_VALUES, _FEWEST_KEPT = 500_000, 5_000
 _LARGEST = 1e100
 
 
@@ -52,10 +53,9 @@ def _latest(series: Series, targets: list[str]) -> Series:
     missing = np.isnan(series.values)
     measured = np.flatnonzero(~missing[:, places].all(axis=1))
     stop = measured[-1] + 1 if len(measured) else len(series)
-    kept, notes = (
-        slice(max(missing.argmin(axis=0).max(), stop - MOST_SAMPLES), stop),
-        list(series.notes),
-    )
+    most = min(MOST_SAMPLES, max(_FEWEST_KEPT, _USUAL_VALUES // len(series.columns)))
+    kept = slice(max(missing.argmin(axis=0).max(), stop - most), stop)
+    notes = list(series.notes)
     if stop < len(series):
         notes.append(f"The last {len(series) - stop:,} samples are empty, and are forecast first.")
     if kept.start:
