@@ -1,6 +1,6 @@
 """The fitted model: kernels measured on some training windows, and coefficients for them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import isqrt
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from qkforecast.arrays import Floats, Ints
-from qkforecast.errors import InputError
+from qkforecast.errors import InputError, require_integer
 from qkforecast.models.feature_ridge import FeatureRidge, whitening
 from qkforecast.models.folds import spaced_rows
 from qkforecast.models.ridge import dual_coefficients, fold_errors
@@ -24,6 +24,9 @@ MAX_ENTRIES = 3 * 10**8
 _CHUNK_ENTRIES = 2**21
 # A fit on landmarks keeps about this many square matrices for each group of horizons.
 _MOMENT_MATRICES = 12
+
+# A number of training rows, the rows themselves, "auto", or None for all of them.
+Landmarks = int | Sequence[int] | Ints | str | None
 
 
 @dataclass
@@ -51,7 +54,7 @@ class Expansion:
         inputs: list[Floats],
         choices: list[Choice],
         validation: Validation,
-        landmarks: int | str | None,
+        landmarks: Landmarks,
     ) -> None:
         self.choices = list(choices)
         self._groups: list[_Group] = []
@@ -153,19 +156,22 @@ class Expansion:
             group.coefficients = to_features @ ridge.coefficients(alphas)
 
 
-def choose_centres(
-    windows: int, landmarks: int | str | None, matrices: int = 1, groups: int = 1
-) -> Ints:
-    """The training rows that carry coefficients, evenly spread in time.
+def choose_centres(windows: int, landmarks: Landmarks, matrices: int = 1, groups: int = 1) -> Ints:
+    """The training rows that carry coefficients; evenly spread in time, unless they are given.
 
     Memory limits them, so it matters how many `matrices` are measured, for how many `groups` of
     horizons with settings of their own.
     """
     with_moments = matrices + _MOMENT_MATRICES * groups
-    if isinstance(landmarks, str):
+    if isinstance(landmarks, str) and landmarks == "auto":
         fits = windows <= min(FULL_GRAM_WINDOWS, isqrt(_USUAL_ENTRIES // matrices))
         landmarks = None if fits else min(DEFAULT_LANDMARKS, isqrt(_USUAL_ENTRIES // with_moments))
-    count = min(windows, landmarks or windows)
+    if isinstance(landmarks, list | tuple | range | np.ndarray) and len(landmarks):
+        centres = np.unique([require_integer("A landmark", i, 0, windows - 1) for i in landmarks])
+    else:
+        wanted = windows if landmarks is None else require_integer("landmarks", landmarks, 1)
+        centres = spaced_rows(windows, wanted)
+    count = len(centres)
     most = min(MAX_CENTRES, isqrt(MAX_ENTRIES // (matrices if count == windows else with_moments)))
     if count > most:
         raise InputError(
@@ -173,4 +179,4 @@ def choose_centres(
             f"channels and horizons. Use at most {isqrt(MAX_ENTRIES // with_moments):,} landmarks, "
             "or leave their number to the model."
         )
-    return spaced_rows(windows, count)
+    return centres

@@ -9,7 +9,7 @@ from sklearn.model_selection import ParameterGrid
 
 from qkforecast.arrays import Floats, finite_array
 from qkforecast.errors import InputError, require_integer
-from qkforecast.models.expansion import Expansion, choose_centres
+from qkforecast.models.expansion import Expansion, Landmarks, choose_centres
 from qkforecast.models.folds import gapped_folds, spaced_rows
 from qkforecast.models.metrics import explained, spread
 from qkforecast.models.search import Choice, Validation, narrowed, require_definite, search
@@ -39,8 +39,8 @@ class KernelForecaster(WindowRegressor):
         folds: Contiguous blocks that are held out in turn.
         gap: Windows to leave out on each side of a block. Overlapping windows need
             ceil((window + horizon) / stride), or the scores leak.
-        landmarks: Compare windows with only this many training windows (Nyström). None uses all;
-            "auto" uses all up to 2,000 windows, and 800 past that.
+        landmarks: Compare windows with only this many training windows, or these rows (Nyström).
+            None uses all; "auto" uses all up to 2,000 windows, and 800 past that.
         max_channels: The most channels that may have weight.
         share_settings: Give all horizons one kernel and one set of weights, so that fewer circuits
             run. Each still has its own α.
@@ -66,7 +66,7 @@ class KernelForecaster(WindowRegressor):
         alphas: Sequence[float] | None = None,
         folds: int = 5,
         gap: int = 0,
-        landmarks: int | str | None = "auto",
+        landmarks: Landmarks = "auto",
         max_channels: int | None = None,
         share_settings: bool = False,
         settings: Sequence[Mapping[str, Any]] | None = None,
@@ -141,8 +141,6 @@ class KernelForecaster(WindowRegressor):
             )
         if self.max_channels is not None:
             require_integer("max_channels", self.max_channels, 1)
-        if self.landmarks is not None and str(self.landmarks) != "auto":
-            require_integer("landmarks", self.landmarks, 1)
         choose_centres(len(windows), self.landmarks)
 
     def _units(self, windows: Floats) -> tuple[Floats, Floats] | None:
@@ -168,12 +166,14 @@ class KernelForecaster(WindowRegressor):
         most = np.clip(np.sqrt(_TUNING_ENTRIES / matrices), 100, TUNING_WINDOWS)
         rows = spaced_rows(len(windows), int(most))
         inputs, scored = kernel_inputs(self.kernel, windows[rows]), targets[rows]
-        few_landmarks = isinstance(self.landmarks, int | np.integer) and self.landmarks < len(rows)
+        centres = choose_centres(len(windows), self.landmarks)
+        # The search's nearest windows stand in for the landmarks.
+        nearest = np.unique(np.searchsorted(rows, centres).clip(max=len(rows) - 1))
         validation = Validation(
             narrowed(scored),
             checked_alphas(self.alphas),
             gapped_folds(rows, self.folds, self.gap),
-            choose_centres(len(rows), self.landmarks) if few_landmarks else None,
+            nearest if len(centres) < len(rows) else None,
             self.share_settings,
         )
         stand_in = for_search(self.kernel, inputs[0])

@@ -226,6 +226,14 @@ def test_landmarks_equal_nystroem_and_ridge(monkeypatch):
     np.testing.assert_allclose(model.predict(-X), oracle.predict(basis.transform(-X)), atol=1e-8)
 
 
+def test_landmarks_can_be_named():
+    X, y = smooth(60)
+    counted = KernelForecaster(RBF(), landmarks=20).fit(X, y)
+    named = KernelForecaster(RBF(), landmarks=counted.centres_[::-1]).fit(X, y)
+    np.testing.assert_array_equal(named.predict(-X), counted.predict(-X))
+    assert list(named.set_params(landmarks=[7, 2]).fit(X, y).centres_) == [2, 7]
+
+
 def test_a_large_set_takes_landmarks_and_bounded_memory():
     X, y = smooth(12_000)
     tracemalloc.start()
@@ -279,7 +287,8 @@ def test_the_recency_kernel_follows_its_formula():
         ({"folds": 1}, "folds is 1"),
         ({"gap": -1}, "gap is -1"),
         ({"landmarks": "all"}, "landmarks is 'all'"),
-        ({"landmarks": np.arange(3)}, "landmarks is"),
+        ({"landmarks": [3, 20]}, "landmark is 20"),
+        ({"landmarks": []}, "landmarks is"),
         ({"max_channels": 0}, "max_channels is 0"),
         ({"settings": [{}]}, "result of tune"),
         ({"settings": [{"params": {}, "weights": [0.5, 0.5]}]}, "Tune on data of this shape"),
