@@ -88,7 +88,7 @@ class Collocation:
         steps = halves[:, 1::2] @ halves[:, ::2]
 
         growth = np.zeros((1 + stages * self.per_stage, stages, size, size))
-        ahead = np.zeros((stages, size, size))
+        ahead: Floats = np.zeros((stages, size, size))
         for stage in reversed(range(stages)):
             ahead[stage] = np.eye(size)
             for point in range(self.per_stage, 0, -1):

@@ -32,6 +32,7 @@ class MeasuredLoss:
         self._in_one_pass = measure is None and time_step is None
         self.evaluations = 0
         frequencies = loss.piece.frequencies
+        moves: Floats
         if self._in_one_pass:
             moves, factors = np.empty((0, len(frequencies))), np.empty(0)
         elif time_step is None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from qkforecast.circuits.time_ansatz import TimeAnsatz
 from qkforecast.data.splits import DataSpec, make_split
+from qkforecast.data.systems import get_system
 from qkforecast.diagnostics import capacity
 from qkforecast.diagnostics.capacity import Subject, Target
 from qkforecast.models.catalog import fit_predict
@@ -149,4 +150,10 @@ def reservoir(name: str, seed: int) -> Result:
         fit_predict(name, split, seed=seed).predictions[:, 0],
     )
     mse = float((((forecast - truth) * split.std) ** 2).mean())
-    return Result({"mse": mse, "r2": r2(truth, forecast), "ahead": RESERVOIR_HORIZON * split.dt})
+    return Result(
+        {
+            "mse": mse,
+            "r2": r2(truth, forecast),
+            "ahead": RESERVOIR_HORIZON * get_system("lorenz63").dt,
+        }
+    )
