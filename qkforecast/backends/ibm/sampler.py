@@ -54,7 +54,7 @@ def read_counts(result: Any, parts: Sequence[Circuits], options: JobOptions) -> 
     """(circuits, 2**bits) counts for each part, or a ValueError if any shot is missing."""
     if result is None or len(result) != len(parts):
         raise ValueError("the result is empty" if not result else "the result lacks circuits")
-    counts = []
+    counts: list[Ints] = []
     for pub, part in zip(result, parts, strict=True):
         bits = pub.join_data()
         expected = (len(part), options.executed_shots, part.template.num_clbits)

@@ -37,6 +37,10 @@ class UnansweredError(RunError):
         self.under_way = isinstance(failure, SilenceError)
 
 
+class DamagedResultError(RunError):
+    """A finished job whose counts did not arrive whole."""
+
+
 @dataclass(frozen=True)
 class Job:
     """`state` is queued, running, done, failed, cancelled, not found, or a word new to us."""
@@ -129,7 +133,10 @@ class Service:
             threads.append(threading.current_thread())
             if not abandoned.is_set():
                 permits.add(threads[0])
-            settings = {"max_execution_time": cap, "environment": {"job_tags": tags}}
+            settings: dict[str, Any] = {
+                "max_execution_time": cap,
+                "environment": {"job_tags": tags},
+            }
             return run_sampler(mode, chunk.parts, chunk.options, **settings).job_id()
 
         try:
@@ -203,16 +210,16 @@ class Service:
 
         for pause in (0, *limits.DOWNLOAD_PAUSES):
             time.sleep(pause)
-            started = time.monotonic()
             try:
-                return call("downloading it", download, transfer_bytes=chunk.result_bytes)
+                return call("fetching a result", download, transfer_bytes=chunk.result_bytes)
+            except SilenceError:
+                raise
             except ServiceError as error:
                 failure = error
-            if time.monotonic() - started >= limits.REPLY_SECONDS:
-                break
-        raise RunError(
-            f"Job {job_id} has finished, but its result is empty, cut short or out of reach. "
-            f"{failure} If it never arrives, `submit --give-up {job_id}` pays for it again."
+        raise DamagedResultError(
+            f"Job {job_id} has finished, but its result is empty, cut short or out of reach "
+            f"({failure.reply}). Nothing is lost or sent again: run the same command later. If the "
+            f"result never arrives, `submit --give-up {job_id}` pays for its circuits again."
         )
 
     def calibration(self, job_id: str, chunk: Chunk) -> dict[str, Any] | None:

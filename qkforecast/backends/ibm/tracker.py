@@ -8,7 +8,7 @@ from functools import cached_property
 from qkforecast.backends.ibm import limits
 from qkforecast.backends.ibm.calls import ServiceError
 from qkforecast.backends.ibm.journal import GIVEN_UP, LOST, SENDING, Attempt, Journal
-from qkforecast.backends.ibm.service import Job, Service
+from qkforecast.backends.ibm.service import DamagedResultError, Job, Service
 from qkforecast.errors import InputError, RunError
 
 Notify = Callable[[str], None]
@@ -139,7 +139,7 @@ class Tracker:
                 calibration = self.service.calibration(job_id, chunk)
                 try:
                     counts = self.service.counts(job_id, chunk)
-                except RunError as error:
+                except DamagedResultError as error:
                     failures.append((name, error))
                 else:
                     self.journal.save_counts(name, job_id, counts, calibration)

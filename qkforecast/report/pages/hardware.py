@@ -84,7 +84,7 @@ def _gram(plan: Plan, outcome: Mapping[str, Any], entries: Mapping[str, np.ndarr
         top = 1.05 * max(entries[across].max(), entries[up].max(), 0.01)
         axes.plot([0, top], [0, top], color=GREY, linewidth=1)
         axes.scatter(entries[across], entries[up], s=5, alpha=0.35, color=PALETTE[0], linewidth=0)
-        axes.set(title=title, xlabel=plain(xlabel), ylabel=plain(plan.label), aspect="equal")
+        axes.set(title=title, xlabel=plain(xlabel), ylabel=plain(plan.label))
     caption = (
         "Pairs of training windows, for the channel with most weight. Points off the left diagonal "
         "by more than shot noise are what the calibration does not explain."

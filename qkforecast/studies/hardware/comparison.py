@@ -92,7 +92,8 @@ def score_models(
         for label, backend in backends.items()
     }
     models |= {(name, None): build_model(name, gap=plan.gap) for name in BASELINES}
-    rows, entries = [], {}
+    rows = []
+    entries: dict[str, Floats] = {}
     for (name, label), model in models.items():
         model.fit(windows["train_inputs"], windows["train_targets"])
         predictions = model.predict(windows["test_inputs"])

@@ -22,16 +22,16 @@ class PlanOptions(Settings):
 
     model: str = "aerot"
     device: str = "kingston"
-    max_seconds: float = Field(600.0, gt=0)
-    shots: int | None = Field(None, ge=1, le=limits.MAX_JOB_EXECUTIONS)
-    channels: int | None = Field(None, ge=1)
-    landmarks: int | None = Field(None, ge=2)
-    loader_gates: int | None = Field(None, ge=0)
+    max_seconds: float = Field(default=600.0, gt=0)
+    shots: int | None = Field(default=None, ge=1, le=limits.MAX_JOB_EXECUTIONS)
+    channels: int | None = Field(default=None, ge=1)
+    landmarks: int | None = Field(default=None, ge=2)
+    loader_gates: int | None = Field(default=None, ge=0)
     qubits: tuple[NonNegativeInt, ...] | None = None
     mitigation: str = "default"
     twirling: bool = False
     decoupling: bool = False
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
 
 
 class Design(Settings):

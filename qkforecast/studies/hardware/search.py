@@ -22,6 +22,7 @@ from qkforecast.errors import InputError
 from qkforecast.models.fidelity_kernel import FidelityKernel
 from qkforecast.models.folds import spaced_rows
 from qkforecast.models.forecaster import KernelForecaster
+from qkforecast.models.metrics import rmse
 from qkforecast.models.mitigation import Mitigation
 from qkforecast.models.search import WEIGHT_STEPS
 from qkforecast.models.tunable import kernel_inputs, with_params
@@ -165,11 +166,14 @@ class DesignSearch:
         depths = {max(1, round(share * full)) for share in _LOADER_SHARES} - {full}
         used = np.concatenate([x for x, w in zip(self._inputs, design.weights, strict=True) if w])
         windows = used[spaced_rows(len(used), _LOADER_WINDOWS)]
-        exact = self._kernel(design, Exact())(windows)
+        exact = self._kernel(design, Exact()).measure(windows).matrix
 
         def gram_error(candidate: Design) -> float:
             devices = (Noisy(self._device, shots=design.shots, seed=draw) for draw in range(DRAWS))
-            return sum(np.sum((self._kernel(candidate, d)(windows) - exact) ** 2) for d in devices)
+            return sum(
+                rmse(exact, self._kernel(candidate, d).measure(windows).matrix) ** 2
+                for d in devices
+            )
 
         candidates = (design.changed(loader_gates=g) for g in (None, *sorted(depths, reverse=True)))
         return min(candidates, key=gram_error)

@@ -74,10 +74,6 @@ def drop(handler):
     handler.close_connection = True
 
 
-def stay_silent(handler):
-    handler.server.mock.closing.wait(20)
-
-
 class MockService:
     """Jobs run as they arrive, unless `hold` is set; then they wait for `finish`."""
 
@@ -96,7 +92,6 @@ class MockService:
         self.operational = True
         self.tag_delay = 0.0
         self.count_error = 0
-        self.closing = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._server.mock = self
         self._server.handle_error = lambda *_: None  # Clients are killed on purpose.
@@ -117,7 +112,6 @@ class MockService:
     def close(self):
         """Waits for abandoned calls to end, so that none outlives the URLs that point here."""
         self.faults.clear()
-        self.closing.set()
         for thread in threading.enumerate():
             if thread.name == THREAD_NAME:
                 thread.join()

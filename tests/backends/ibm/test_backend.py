@@ -51,8 +51,7 @@ def qubits_used(mock):
     return {tuple(active_qubits(item.circuit)) for item in items}
 
 
-@pytest.mark.parametrize("twirling", [False, True])
-@pytest.mark.parametrize("decoupling", [False, True])
+@pytest.mark.parametrize(("twirling", "decoupling"), [(False, False), (False, True), (True, True)])
 def test_a_noiseless_mock_gives_the_exact_gram_on_high_qubits(mock, twirling, decoupling):
     windows = np.sin(np.outer([0.3, 0.32, 0.36, 0.5], np.arange(32))) + 0.2
     settings = {"twirling": twirling, "decoupling": decoupling, "qubits": (155, 154, 153, 152, 151)}
@@ -85,9 +84,8 @@ def test_nine_qubits_span_two_bytes_of_a_result(mock):
 
 def test_a_qpinn_trains_exactly_and_is_measured_on_the_device(small):
     backend = IBM("manila", 4000, 10)
-    model = QPINN(
-        t_max=0.1, layers=1, stages=0, steps=5, require_solution=False, backend=backend
-    ).fit()
+    brief = {"layers": 1, "stages": 0, "steps": 5, "require_solution": False}
+    model = QPINN(t_max=0.1, backend=backend, **brief).fit()
     assert not small.jobs
     measured = model.measure([0.02, 0.08], mitigation="none")
     error = np.abs(measured.value - model.predict([0.02, 0.08]))

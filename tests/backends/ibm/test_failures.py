@@ -15,6 +15,7 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 
 from qkforecast.backends.ibm import limits
+from qkforecast.backends.ibm.calls import THREAD_NAME
 from qkforecast.backends.ibm.chunks import Circuits, JobOptions, cut
 from qkforecast.backends.ibm.journal import Journal
 from qkforecast.backends.ibm.sender import Sender
@@ -30,7 +31,6 @@ from tests.backends.ibm.mock_service import (
     answer,
     drop,
     snapshot,
-    stay_silent,
 )
 
 # ruff: noqa: F811
@@ -272,32 +272,48 @@ def test_an_unknown_status_ends_the_wait(run, mock):
     assert run.submit() is None
 
 
+@pytest.fixture
+def silence(monkeypatch):
+    """A fault that answers only on `release`. A deadline passes at once while it holds a call."""
+    holding, release, join = threading.Event(), threading.Event(), threading.Thread.join
+
+    def join_until_held(thread, timeout=None):
+        if thread.name != THREAD_NAME or timeout is None:
+            return join(thread, timeout)
+        while thread.is_alive() and not holding.is_set():
+            join(thread, 0.005)
+        holding.clear()
+
+    def hold(handler):
+        holding.set()
+        release.wait()
+        handler.reply(*hold.reply)
+
+    hold.release, hold.reply = release, (400, "")
+    monkeypatch.setattr(threading.Thread, "join", join_until_held)
+    yield hold
+    release.set()
+
+
 @pytest.mark.parametrize("route", ["POST /iam/.*", "GET /backends", SUBMIT, "GET /jobs", RESULTS])
-def test_a_silent_server(run, mock, monkeypatch, route):
-    monkeypatch.setattr(limits, "REPLY_SECONDS", 1.5)
-    mock.fail(route, stay_silent, times=np.inf)
-    with pytest.raises(RunError, match=r"did not answer within \d s"):
+def test_a_silent_server(run, mock, silence, route):
+    mock.fail(route, silence, times=np.inf)
+    with pytest.raises(RunError, match="did not answer within 30 s"):
         run.submit()
         run.collect()
     mock.faults.clear()
-    monkeypatch.setattr(limits, "REPLY_SECONDS", 30)
     run.submit()
     assert_paid_once(run, mock)
 
 
-def test_a_thread_that_wakes_after_its_deadline_sends_nothing(run, mock, monkeypatch):
-    def answer_late(handler):
-        gave_up.wait(20)
-        handler.reply(200, {"state": True, "status": "active"})
-
-    gave_up, before = threading.Event(), set(threading.enumerate())
-    monkeypatch.setattr(limits, "REPLY_SECONDS", 1.5)
-    mock.fail("GET /backends/.*/status", answer_late, skip=1)
+def test_a_thread_that_wakes_after_its_deadline_sends_nothing(run, mock, silence):
+    silence.reply = 200, {"state": True, "status": "active"}
+    mock.fail("GET /backends/.*/status", silence, skip=1)
     with pytest.raises(RunError, match="while submitting"):
         run.submit()
-    gave_up.set()
-    for thread in set(threading.enumerate()) - before:
-        thread.join(5)
+    (sleeper,) = (thread for thread in threading.enumerate() if thread.name == THREAD_NAME)
+    silence.release.set()
+    sleeper.join()
     assert not mock.jobs
 
 
