@@ -70,7 +70,8 @@ class Benchmark:
     def gaps(self, model: str, rival: str, horizon: int) -> Floats:
         """The model's R² less the rival's, on each seed that both ran."""
         own, other = self.scores(model, horizon), self.scores(rival, horizon)
-        return own[: len(other)] - other[: len(own)]
+        # Two circuits with one kernel differ by rounding alone, which is no win for either.
+        return (own[: len(other)] - other[: len(own)]).round(10) + 0.0
 
     def gap(self, model: str, rival: str, horizon: int) -> Interval:
         return interval(self.gaps(model, rival, horizon))
