@@ -91,6 +91,8 @@ def assess(trainer: Trainer, curve: Curve, tolerance: float) -> Assessment:
         why = f"The loss is still {loss:.3g}; `qkforecast qpinn diagnose` tells what limits it"
     worst = float(np.abs(errors).max())
     figures = f"Against an ODE solver, the MSE is {mse:.3g} and the largest error {worst:.3g}."
+    if curve.end < problem.t_max:
+        figures = f"Training stopped at t = {curve.end:.3g}, where these figures end. {figures}"
     verdict = f"Not a solution. {why}. {figures}" if why else f"Solved. {figures}"
     return Assessment(status, verdict, loss, held_out, mse, worst, relative)
 

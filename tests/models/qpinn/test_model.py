@@ -95,6 +95,14 @@ def test_a_long_span_is_cut_into_pieces():
     np.testing.assert_allclose(replay(model.circuit(44)), model.predict(44)[0], atol=1e-12)
 
 
+def test_training_stops_at_the_first_piece_that_is_wrong():
+    model = QPINN(**{**QUICK, "layers": 4}, t_max=45, max_pieces=20, tolerance=1e-9)
+    with pytest.raises(RunError, match="Training stopped at"):
+        model.fit()
+    with pytest.raises(InputError, match="outside"):
+        model.set_params(require_solution=False).predict([44])
+
+
 def test_a_start_at_a_fixed_point_is_no_collapse():
     model = QPINN((0, 0, 0), 0.5, layers=3, stages=2, points=20, steps=10).fit()
     assert np.abs(model.predict([0, 0.5])).max() < 1e-5
