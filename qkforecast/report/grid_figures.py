@@ -18,7 +18,7 @@ from qkforecast.studies.entries import Entry
 
 _USUAL = {"strength": 1.0, "shots": 1024, "train": 80, "qubits": 5, "window": 32}
 _USUAL_NAMES = ("default", "calibrated", "all")
-_AS_LINES = ("source", "noise", "mitigation", "shots", "strength", "backend")
+_AS_LINES = ("strength", "source", "noise", "mitigation", "shots", "backend")
 _AS_PANELS = ("device", "backend")
 _MOST_LINES, _MOST_PANELS, _MOST_TICKS = 6, 4, 9
 _DASHES = ((6, 2), (6, 2, 1, 2), (12, 2), (3, 3), (6, 2, 1, 2, 1, 2))
