@@ -19,9 +19,12 @@ def judge(parts: Mapping[str, Benchmark]) -> dict[str, list[Claim]]:
     """The claims, by the part of the paper that makes them."""
     five, four = parts[design.FIVE], parts[design.FOUR]
     return {
-        "Benchmark": [*_scores(five, four), *_tuning(five)],
-        "Mechanism": [*_regimes(five), *_tails(five)],
-        "Diagnostics": [*_spectra(five, four), *_alignment(five, four)],
+        "Benchmark": list(_scores(five, four)),
+        "Tuning": list(_tuning(five)),
+        "Mechanism": list(_regimes(five)),
+        "Tail lengths": list(_tails(five)),
+        "Gram matrices": list(_spectra(five, four)),
+        "Target alignment": list(_alignment(five, four)),
         "Ablations": list(_ablations(parts)),
     }
 

@@ -28,7 +28,7 @@ def sections(store: RunStore) -> list[Section]:
 
 def _protocol(seeds: int) -> str:
     return (
-        f"Each of {seeds} seed(s) is a trajectory of its own, with 80 training and 30 test windows "
+        f"Seeds: {seeds}. Each is a trajectory of its own, with 80 training and 30 test windows "
         "unless a table says otherwise. Every model is tuned on five contiguous folds of the "
         "training span. The protocol is a reconstruction from the paper's main text, without its "
         "appendices. ± marks a 95% interval over seeds, paired where two models are compared."
@@ -42,6 +42,15 @@ def _claims(study: Reproduction) -> Section:
         "unless four are named. δ is AeRot's RMSE on a window less RBF's, at 0.20. Ablations are "
         "differences in R² at 0.25."
     ]
+    if failing := [claim.cells() for claim in study.claims if claim.holds is False]:
+        blocks.append(
+            Findings(
+                [
+                    f"Fails: {name}. Paper: {paper}; ours: {ours}."
+                    for name, paper, ours, _ in failing
+                ]
+            )
+        )
     for topic, claims in study.claims_by_topic.items():
         rows = [[*claim.cells(), claim.note] for claim in claims]
         blocks.append(Table([topic, *HEADER[1:], "Rule"], rows, labels=5))
