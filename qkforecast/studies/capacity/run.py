@@ -10,7 +10,7 @@ from qkforecast.studies.capacity.experiments import plan
 from qkforecast.studies.capacity.results import KIND, CapacityResults
 from qkforecast.studies.runner import run_tasks
 
-_TITLE = "A capacity ceiling, not a barren plateau: reproduced, corrected and broken"
+_TITLE = "A capacity ceiling, not a barren plateau: reproduced, corrected and cured"
 
 
 def reproduce_capacity(
