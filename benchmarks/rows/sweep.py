@@ -6,7 +6,7 @@ from benchmarks.harness import Row
 from benchmarks.sweep_growth import run_sweep
 
 SPEC = """
-seeds = 6
+seeds = 20
 horizons = [10]
 models = ["aerot", "rbf"]
 
@@ -17,7 +17,7 @@ shots = [256, 1024, 4096]
 
 
 def rows() -> Iterator[Row]:
-    run_sweep(SPEC.replace("seeds = 6", "seeds = 1"), jobs=1)
+    run_sweep(SPEC.replace("seeds = 20", "seeds = 1"), jobs=1)
     one, two = (run_sweep(SPEC, jobs) for jobs in (1, 2))
     assert one.rows == two.rows
     note = (
