@@ -39,6 +39,7 @@ class Design(Settings):
 
     Attributes:
         landmarks: None measures all pairs of training windows.
+        landmark_rows: Which windows they are, once the plan has fixed that.
         loader_gates: None is the loader that fits any window.
     """
 
@@ -46,6 +47,7 @@ class Design(Settings):
     params: dict[str, Any] = Field(default_factory=dict)
     weights: tuple[float, ...] = ()
     landmarks: int | None = None
+    landmark_rows: tuple[int, ...] = ()
     loader_gates: int | None = None
     shots: int = 1
 
@@ -56,7 +58,8 @@ class Design(Settings):
         options = ModelOptions(mitigation=mitigation, loader_gates=self.loader_gates)
         model = build_model(self.model, backend=backend, options=options, gap=gap)
         settings = [{"params": self.params, "weights": self.weights}] * horizons
-        return model.set_params(landmarks=self.landmarks, settings=settings)
+        landmarks = list(self.landmark_rows) or self.landmarks
+        return model.set_params(landmarks=landmarks, settings=settings)
 
     def changed(self, **fields: Any) -> "Design":
         return self.model_copy(update=fields)

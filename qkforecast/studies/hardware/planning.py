@@ -24,6 +24,7 @@ from qkforecast.devices.device import load_device
 from qkforecast.errors import InputError
 from qkforecast.hashing import derived_seed, digest
 from qkforecast.models.catalog import feature_map
+from qkforecast.models.expansion import choose_centres
 from qkforecast.models.mitigation import Mitigation
 from qkforecast.models.tunable import kernel_inputs
 from qkforecast.store import FILE_NAME, RunStore
@@ -113,6 +114,9 @@ def freeze_plan(
     device = device.pin(options.qubits)
     search = DesignSearch(split.train, len(split.test), split.gap, device, options)
     design = search.best(progress)
+    if design.landmarks:
+        rows = choose_centres(len(split.train), design.landmarks)
+        design = design.changed(landmark_rows=tuple(rows.tolist()))
     requests = _requests(design, split, device, options)
     cost = pair_cost(device, requests[0].left)
     device = device.pin(cost.qubits)

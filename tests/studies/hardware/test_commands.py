@@ -13,7 +13,6 @@ from qkforecast import AeRot, FidelityKernel
 from qkforecast.backends.ibm import limits
 from qkforecast.backends.ibm.journal import Journal
 from qkforecast.devices.native import NativeTemplate
-from qkforecast.models.expansion import choose_centres
 from qkforecast.store import RunStore
 from qkforecast.studies.hardware.plan import Frozen
 from qkforecast.studies.hardware.replay import Replay
@@ -49,7 +48,7 @@ def assert_noiseless_counts_give_the_exact_gram(folder):
     design = frozen.plan.design
     inputs = [frozen.windows[f"{span}_inputs"][:, np.argmax(design.weights)] for span in SPANS]
     feature_map = AeRot(design.params["feature_map__scale"], loader_gates=3)
-    centres = inputs[0][choose_centres(len(inputs[0]), design.landmarks)]
+    centres = inputs[0][list(design.landmark_rows) or slice(None)]
     replay = Replay(frozen.device, frozen.index, counts, np.zeros((3, 2)))
     kernel = FidelityKernel(feature_map, replay)
     assert overlaps(feature_map, centres, centres).std() > 0.1
@@ -107,7 +106,8 @@ def test_collect_works_again_offline_with_another_mitigation(
 
     mock.requests.clear()
     moved = shutil.move(plan.folder, tmp_path / "moved")
-    # As if a later release compiled the same windows to other angles.
+    # As if a later release compiled the same windows to other angles, and chose other landmarks.
+    monkeypatch.setattr("qkforecast.models.expansion.spaced_rows", lambda _, most: np.arange(most))
     angles = NativeTemplate.angles
     monkeypatch.setattr(NativeTemplate, "angles", lambda *given: 0.5 * angles(*given))
     assert cli("ibm", "collect", moved, "--json").json["results"][:2] == first["results"][:2]
