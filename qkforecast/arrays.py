@@ -19,11 +19,15 @@ Progress = Callable[[int, int], None]
 def finite_array(name: str, values: ArrayLike) -> Floats:
     """`values` as float64, or an error that names the first bad entry."""
     try:
-        if np.iscomplexobj(values):
+        array = np.asarray(values)
+        if np.iscomplexobj(array):
             raise TypeError("they are complex")
-        array = np.asarray(values, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be real numbers in rows of one length: {error}.") from None
+        array = array.astype(np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError) as error:
+        reason = str(error).rstrip(".")
+        raise InputError(f"{name} must be real numbers in rows of one length: {reason}.") from None
+    if np.ma.is_masked(values):
+        array = np.where(np.ma.getmaskarray(values), np.nan, array)
     finite = np.isfinite(array)
     if not finite.all():
         place = tuple(int(i) for i in np.argwhere(~finite)[0])
