@@ -1,7 +1,6 @@
 """Feature maps: what turns rows of data into circuits."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -49,18 +48,17 @@ class FeatureMap(BaseEstimator, ABC):
 class CircuitMap(FeatureMap):
     """A user's parameterised circuit. Sample j of a window, times `scale`, binds parameter j."""
 
+    _lowered: Template | None = None
+
     def __init__(self, template: QuantumCircuit, scale: float = 1.0) -> None:
         self.template = template
         self.scale = scale
 
-    @cached_property
-    def _lowered(self) -> Template:
-        return Template(self.template)
-
-    def set_params(self, **params: Any) -> "CircuitMap":
-        if "template" in params:
-            self.__dict__.pop("_lowered", None)
-        return super().set_params(**params)
+    def _lower(self) -> Template:
+        """The circuit as it is now: a user may add gates to it between two calls."""
+        if self._lowered is None or self._lowered.circuit != self.template:
+            self._lowered = Template(self.template.copy())
+        return self._lowered
 
     def search_grid(self) -> dict[str, list[Any]]:
         return {"scale": [0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 1.0]}
@@ -72,7 +70,7 @@ class CircuitMap(FeatureMap):
                 f"A window has {rows.shape[1]} samples but the circuit has "
                 f"{self.template.num_parameters} parameters. Make them equal."
             )
-        return CircuitBatch(self._lowered, rows * require_positive("scale", self.scale))
+        return CircuitBatch(self._lower(), rows * require_positive("scale", self.scale))
 
 
 def window_rows(windows: ArrayLike) -> Floats:

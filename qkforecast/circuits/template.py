@@ -77,13 +77,28 @@ class Template:
             finite_array("The table of the circuits' angles", angles)
         return angles
 
+    def generic_angles(self, generator: np.random.Generator, rows: int) -> Floats:
+        """(rows, gates) angles that show which ones can vary.
+
+        A formula gets an angle of its own, since it may be flat or undefined where it is tried.
+        """
+        gates, columns, constants, formulas = self._angle_sources
+        angles = np.tile(constants, (rows, 1))
+        values = generator.uniform(0.1, 0.9, (rows, self.circuit.num_parameters))
+        angles[:, gates] = values[:, columns]
+        angles[:, formulas] = generator.uniform(0.1, 0.9, (rows, len(formulas)))
+        return angles
+
 
 def _lower(circuit: QuantumCircuit) -> QuantumCircuit:
     known = {*BASIS, "barrier"}
     if set(circuit.count_ops()) <= known:
         return circuit
     try:
-        lowered = transpile(circuit, basis_gates=list(BASIS), optimization_level=0)
+        # After loaded amplitudes, an idle qubit is not a clean ancilla.
+        lowered = transpile(
+            circuit, basis_gates=list(BASIS), optimization_level=0, qubits_initially_zero=False
+        )
     except QiskitError as error:
         raise InputError(f"The circuit must hold unitary gates only: {error}") from None
     if others := sorted(set(lowered.count_ops()) - known):

@@ -103,8 +103,6 @@ def _native(
     device: Device, stages: Sequence[Template], line: Line, role: Role, folds: int
 ) -> NativeTemplate:
     generic = np.random.default_rng(0)
-    probe = [
-        s.gate_angles(generic.uniform(0.1, 0.9, (3, s.circuit.num_parameters))) for s in stages
-    ]
+    probe = [stage.generic_angles(generic, 3) for stage in stages]
     gates = np.concatenate([stage.gates for stage in stages])
     return compile_native(gates, np.hstack(probe), device, line, role, folds)

@@ -37,6 +37,7 @@ def route(template: Template) -> Routed:
         initial_layout=places,
         optimization_level=1,
         seed_transpiler=0,
+        qubits_initially_zero=False,
     )
     columns = [k for k, p in enumerate(template.circuit.parameters) if circuit.has_parameter(p)]
     return Routed(Template(circuit), tuple(circuit.layout.final_index_layout()), columns)
