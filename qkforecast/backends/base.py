@@ -71,6 +71,11 @@ class Backend(BaseEstimator, ABC):
         return copy(self)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, type(self)) and self.get_params() == other.get_params()
+        return isinstance(other, type(self)) and _settings(self) == _settings(other)
 
     __hash__ = None  # type: ignore[assignment]
+
+
+def _settings(backend: Backend) -> dict[str, object]:
+    settings = backend.get_params()
+    return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in settings.items()}

@@ -53,10 +53,11 @@ class Overlaps:
                 f"One set of windows takes {self.left.num_qubits} qubits and the other "
                 f"{self.right.num_qubits}. Give both the same length."
             )
-        if np.prod(self.shape) > MAX_ENTRIES:
+        if np.prod(self.shape) > (most := MAX_ENTRIES // len(self.outcomes)):
+            reason = " with readout correction" if len(self.outcomes) > 1 else ""
             raise InputError(
-                f"A kernel matrix of shape {self.shape} is past the limit of {MAX_ENTRIES:,} "
-                "entries. Use fewer windows, or landmarks."
+                f"A kernel matrix of shape {self.shape} is past the limit of {most:,} "
+                f"entries{reason}. Use fewer windows, or landmarks."
             )
 
     @property

@@ -1,7 +1,6 @@
 """What the two simulators of a device share: its settings, and the noise that they describe."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -57,15 +56,26 @@ class SimulatedDevice(Backend):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in ("shots", "seed"):
-            self.__dict__.pop("resolved_noise", None)
+            self.__dict__.pop("_noise", None)
         super().__setattr__(name, value)
 
-    @cached_property
+    @property
     def resolved_noise(self) -> Noise:
         """It travels with copies and pickles, so that a worker needs none of the user's files."""
+        if "_noise" not in self.__dict__ or self._noise.is_outdated:
+            self._noise: Noise = self._read_noise()
+        return self._noise
+
+    def _read_noise(self) -> Noise:
         strength = require_positive("strength", self.strength, or_zero=True)
         device = load_device(self.device).pin(self.qubits)
         if isinstance(self.noise, str | Path):
+            carried = getattr(getattr(self.device, "options", None), "noise_model", None)
+            if carried is not None and self.noise == "calibrated" and not device.sx_error.any():
+                raise InputError(
+                    f"The device {device.name} has a NoiseModel but no calibration, so it would "
+                    "run without noise. Pass that model as noise=."
+                )
             return PresetNoise(device, read_noise_preset(self.noise).scaled(strength, self.source))
         from qkforecast.devices.aer_import import AerNoise, NoiseModel
 

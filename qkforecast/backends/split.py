@@ -20,23 +20,25 @@ from qkforecast.simulation.channels import outcome_probabilities
 # A density matrix has 4**n entries and its circuit about 2**n gates.
 MAX_NOISY_QUBITS = 10
 _BLOCK_BYTES = 2**28
+_EFFECTS_DIVISOR = 8
 _CACHE_BYTES = 2**26
 
 
 def overlap_probabilities(noise: Noise, request: Overlaps) -> Floats:
     table = np.empty((len(request.outcomes), *request.shape))
     symmetric = request.right is None and not request.diagonal
-    copies = len(request.outcomes)
-    for columns in _blocks(request.kets, copies):
+    # Every block of states needs the effects afresh, so the states get nearly all of the room.
+    copies = _EFFECTS_DIVISOR * len(request.outcomes)
+    for columns in _blocks(request.kets, copies if request.diagonal else 1):
         states = _halves(noise, request.kets[columns], request.folds, None)
         for rows in [columns] if request.diagonal else _blocks(request.left, copies):
-            if symmetric and rows.start > columns.start:
+            if symmetric and rows.start >= columns.stop:
                 break
             effects = _halves(noise, request.left[rows], request.folds, request.outcomes)
             if request.diagonal:
                 table[:, rows] = np.vecdot(effects, states)
             else:
-                table[:, rows, columns] = effects @ states[0].T
+                np.matmul(effects, states[0].T, out=table[:, rows, columns])
     if symmetric:
         below = np.tri(len(request.left), k=-1, dtype=bool)
         for out in table:

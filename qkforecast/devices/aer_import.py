@@ -1,6 +1,8 @@
 """A user's own Aer noise model, read as channels. Aer has no public way to look inside one."""
 
 from functools import cached_property
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from qiskit.circuit import Delay
@@ -13,6 +15,8 @@ from qkforecast.devices.noise import Noise
 from qkforecast.errors import InputError
 from qkforecast.hashing import digest
 from qkforecast.simulation.channels import relaxation_channel
+
+_NOT_GATES = {"barrier", "delay", "measure", "reset"}
 
 
 class AerNoise(Noise):
@@ -30,7 +34,37 @@ class AerNoise(Noise):
                 f"strength is {strength}, but this NoiseModel has custom passes or errors on "
                 "barriers, which cannot be scaled. Leave strength at 1 and scale the model itself."
             )
-        self._channels: dict[int, Floats] = {}
+        self._channels: dict[tuple[str, tuple[int, ...]], Floats] = {}
+        self._contents = _contents(model)
+
+    @property
+    def is_outdated(self) -> bool:
+        return list(map(id, _contents(self.model))) != list(map(id, self._contents))
+
+    def require_applicable(self, line: tuple[int, ...]) -> None:
+        device = self.device
+        offered = _gate_errors(self.model)
+        used = {
+            1: [(name, (qubit,)) for qubit in line for name in (device.rz.name, device.sx.name)],
+            2: [device.coupler(a, b)[:2] for a, b in pairwise(line)],
+        }
+        missed = []
+        for size, gates in used.items():
+            names = {name for name, error in offered if error.num_qubits == size} - _NOT_GATES
+            if names and gates and all(self._error(*gate) is None for gate in gates):
+                missed.append(f"{'/'.join(sorted(names))} errors")
+        if self.model._local_readout_errors and all(self._misreading(q) is None for q in line):
+            missed.append("readout errors")
+        if self.splits and any(len(each._t1s) <= max(line) for each in self._passes):
+            missed.append("idle errors")
+        if missed:
+            native = dict.fromkeys(name for gates in used.values() for name, _ in gates)
+            raise InputError(
+                f"The NoiseModel's {', '.join(missed)} would have no effect: on {device.name} "
+                f"this circuit runs {', '.join(native)} on qubits {list(line)}, and reads each "
+                "alone. Put the errors on those, pin other qubits with qubits=, or give the "
+                "device that the model was made for."
+            )
 
     @cached_property
     def digest(self) -> str:
@@ -43,13 +77,11 @@ class AerNoise(Noise):
         return digest(self.device.digest, content, passes, self.strength)
 
     def gate(self, name: str, qubits: tuple[int, ...]) -> Floats:
-        local = self.model._local_quantum_errors.get(name, {})
-        error = local.get(qubits, self.model._default_quantum_errors.get(name))
-        if error is None:
+        if (error := self._error(name, qubits)) is None:
             return np.eye(4 ** len(qubits))
-        if id(error) not in self._channels:
-            self._channels[id(error)] = self._repeated(PTM(error.to_quantumchannel()).data.real)
-        return self._channels[id(error)]
+        if (name, qubits) not in self._channels:
+            self._channels[name, qubits] = self._repeated(PTM(error.to_quantumchannel()).data.real)
+        return self._channels[name, qubits]
 
     def idle(self, qubit: int, ticks: int) -> Floats:
         channel = self.gate("delay", (qubit,))
@@ -61,16 +93,35 @@ class AerNoise(Noise):
         return channel
 
     def readout(self, qubit: int) -> Floats:
-        error = self.model._local_readout_errors.get((qubit,), self.model._default_readout_error)
-        if error is None:
+        if (error := self._misreading(qubit)) is None:
             return np.zeros(2)
         confusion = self._repeated(np.asarray(error.probabilities))
         return np.array([confusion[0, 1], confusion[1, 0]])
 
     def aer_model(self, line: tuple[int, ...]) -> NoiseModel:
+        self.require_applicable(line)
         return self.model if self.strength == 1 else super().aer_model(line)
+
+    def _error(self, name: str, qubits: tuple[int, ...]) -> Any:
+        local = self.model._local_quantum_errors.get(name, {})
+        return local.get(qubits, self.model._default_quantum_errors.get(name))
+
+    def _misreading(self, qubit: int) -> Any:
+        return self.model._local_readout_errors.get((qubit,), self.model._default_readout_error)
 
     def _repeated(self, matrix: Floats) -> Floats:
         whole, part = divmod(self.strength, 1)
         sometimes = part * matrix + (1 - part) * np.eye(len(matrix))
         return np.linalg.matrix_power(matrix, int(whole)) @ sometimes
+
+
+def _gate_errors(model: NoiseModel) -> list[tuple[str, Any]]:
+    local = model._local_quantum_errors
+    placed = [(name, error) for name, errors in local.items() for error in errors.values()]
+    return [*model._default_quantum_errors.items(), *placed]
+
+
+def _contents(model: NoiseModel) -> list[object]:
+    """Adding an error to a model always adds or replaces one of these objects."""
+    readout = [model._default_readout_error, *model._local_readout_errors.values()]
+    return [*(error for _, error in _gate_errors(model)), *readout, *model._custom_noise_passes]

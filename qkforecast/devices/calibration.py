@@ -105,6 +105,8 @@ class Device:
         """This device, with circuits held to the given line of qubits."""
         if qubits is None:
             return self
+        if not np.iterable(qubits):
+            raise InputError(f"The pinned qubits are {qubits!r}; list them, as in [3, 4, 5].")
         line = tuple(require_integer("A pinned qubit", q, 0, self.num_qubits - 1) for q in qubits)
         if fault := self.line_fault(line):
             raise InputError(

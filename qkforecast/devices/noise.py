@@ -47,6 +47,14 @@ class Noise(ABC):
     def readout(self, qubit: int) -> Floats:
         """The chances of reading 1 for 0, and 0 for 1."""
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the user has since changed the object that this noise was read from."""
+        return False
+
+    def require_applicable(self, line: tuple[int, ...]) -> None:  # noqa: B027
+        """Refuse a line of qubits on which some of the noise would silently not act."""
+
     def aer_model(self, line: tuple[int, ...]) -> "NoiseModel":
         """The same noise for Aer, on these qubits only: a whole chip's model takes seconds."""
         from qkforecast.devices.aer_export import export_noise

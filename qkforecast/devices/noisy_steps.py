@@ -60,6 +60,7 @@ def with_crosstalk(steps: Sequence[Step], noise: Noise, size: int) -> list[int |
 
 @cached(LRUCache(32), key=lambda part, noise: (part.steps, part.line, noise.digest))
 def channel_circuit(part: Part, noise: Noise) -> ChannelCircuit:
+    noise.require_applicable(part.line)
     items: Sequence[Step | Crosstalk] = part.steps
     if noise.zz_hz:
         order = with_crosstalk(part.steps, noise, len(part.line))

@@ -1,8 +1,11 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from qiskit.circuit import Delay
 from qiskit.circuit.library import RXGate, SXGate, zz_feature_map
 from qiskit.providers.fake_provider import GenericBackendV2
+from qiskit_aer import AerSimulator
 from qiskit_aer.noise import (
     LocalNoisePass,
     NoiseModel,
@@ -143,5 +146,77 @@ def test_blocks_give_the_same_matrix(monkeypatch):
     requests = [Overlaps(batch), Overlaps(batch[:4], batch), Overlaps(batch, diagonal=True)]
     whole = [Noisy(shots=None).overlaps(request).value for request in requests]
     monkeypatch.setattr(split, "_BLOCK_BYTES", 3 * 8 * 64)
+    monkeypatch.setattr(split, "_EFFECTS_DIVISOR", 2)
     for request, expected in zip(requests, whole, strict=True):
         np.testing.assert_allclose(Noisy(shots=None).overlaps(request).value, expected)
+
+
+def test_effects_are_simulated_once_while_the_states_fit_one_block(monkeypatch):
+    batch, rows, halves = AeRot().encode(smooth_windows(12, 8)), [], split._halves
+
+    def counted(noise, batch, folds, outcomes):
+        rows.append(len(batch))
+        return halves(noise, batch, folds, outcomes)
+
+    monkeypatch.setattr(split, "_BLOCK_BYTES", 12 * 8 * 64)
+    monkeypatch.setattr(split, "_halves", counted)
+    Noisy(shots=None).overlaps(Overlaps(batch, outcomes=(0, 1, 2, 4)))
+    assert sum(rows) == 2 * len(batch)
+
+
+def test_a_large_request_needs_little_more_memory_than_its_answer():
+    batch, backend = AeRot().encode(smooth_windows(600, 4)), Noisy(shots=None)
+    backend.overlaps(Overlaps(batch[:2]))
+    tracemalloc.start()
+    answer = backend.overlaps(Overlaps(batch, batch, outcomes=(0, 1, 2))).value
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * answer.nbytes
+
+
+def test_the_size_limit_counts_every_outcome():
+    batch = AeRot().encode(np.ones((12_000, 4)))
+    assert Overlaps(batch).shape == (12_000, 12_000)
+    with pytest.raises(InputError, match="133,333,333 entries with readout correction"):
+        Overlaps(batch, outcomes=(0, 1, 2))
+
+
+def model_with(add, *arguments):
+    model = NoiseModel()
+    getattr(model, add)(*arguments)
+    return model
+
+
+@pytest.mark.parametrize("kind", [Noisy, AerShots])
+@pytest.mark.parametrize(
+    ("model", "missed"),
+    [
+        (model_with("add_all_qubit_quantum_error", depolarizing_error(0.1, 2), "cx"), "cx errors"),
+        (model_with("add_all_qubit_quantum_error", depolarizing_error(0.1, 1), "u3"), "u3 errors"),
+        (model_with("add_quantum_error", depolarizing_error(0.1, 2), "cz", [0, 1]), "cz errors"),
+        (model_with("add_readout_error", [[0.9, 0.1], [0.1, 0.9]], [0]), "readout errors"),
+        (NoiseModel.from_backend(GenericBackendV2(3, seed=0)), "idle errors"),
+    ],
+)
+def test_a_model_that_would_not_act_is_refused(kind, model, missed):
+    with pytest.raises(InputError, match=rf"{missed} would have no effect.*rz, sx, cz on qubits"):
+        FidelityKernel(AeRot(), kind("fez", model))(X)
+
+
+def test_a_simulators_own_model_is_not_silently_dropped():
+    with pytest.raises(InputError, match="Pass that model as noise="):
+        FidelityKernel(AeRot(), Noisy(AerSimulator(noise_model=lopsided_model())))(X)
+
+
+def test_errors_added_to_a_model_after_its_first_use_count():
+    model = model_with("add_all_qubit_quantum_error", depolarizing_error(0.05, 2), "cz")
+    backend, batch = Noisy("fez", model, shots=None), AeRot().encode(X)
+    assert_matches_aer(backend, batch, model)
+    model.add_all_qubit_quantum_error(depolarizing_error(0.05, 1), "sx")
+    assert_matches_aer(backend, batch, model)
+
+
+def test_pinned_qubits_may_be_an_array_but_not_a_number():
+    assert Noisy(qubits=np.arange(3)) == Noisy(qubits=np.arange(3))
+    with pytest.raises(InputError, match="list them"):
+        FidelityKernel(AeRot(), Noisy(qubits=3))(X)
