@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from copy import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
 from sklearn.gaussian_process.kernels import Kernel
@@ -80,25 +82,30 @@ class FidelityKernel(Kernel):
         if self.is_exact:
             return self._gram(X, whole=True)
         key = self._key(X)
-        if self.__dict__.get("_last", (None,))[0] != key:
-            self._last: tuple[object, MeasuredGram] = (key, self._gram(X, whole=True))
-        return self._last[1]
+        if key not in self._recent:
+            self._recent[key] = self._gram(X, whole=True)
+        return self._recent[key]
+
+    @cached_property
+    def _recent(self) -> LRUCache[object, MeasuredGram]:
+        """Two, since a Gaussian process asks for its test matrix between uses of the other."""
+        return LRUCache(2)
 
     def _against(self, Y: ArrayLike) -> MeasuredGram:
         """Test rows need the eigenvectors of Y's matrix, where those are known or cost little."""
         if self.is_exact:
             return self._gram(Y, whole=False)
         cheap = not isinstance(self.resolved_backend, SamplingBackend)
-        known = self.__dict__.get("_last", (None,))[0] == self._key(Y)
-        if known or (cheap and np.shape(Y)[0] <= _CHEAP_WINDOWS):
+        if self._key(Y) in self._recent or (cheap and np.shape(Y)[0] <= _CHEAP_WINDOWS):
             return self.measure(Y)
         return self._gram(Y, whole=False)
 
     def _gram(self, X: ArrayLike, *, whole: bool) -> MeasuredGram:
+        batch = self.resolved_map.encode(X)
         # Copies, so that a later set_params cannot change what an earlier result gives.
         encode, backend = copy(self.resolved_map).encode, copy(self.resolved_backend)
         mitigation = Mitigation.parse(self.mitigation)
-        return MeasuredGram(encode, encode(X), backend, mitigation, whole=whole)
+        return MeasuredGram(encode, batch, backend, mitigation, whole=whole)
 
     def _key(self, X: ArrayLike) -> object:
         batch = self.resolved_map.encode(X)

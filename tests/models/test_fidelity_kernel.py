@@ -91,3 +91,12 @@ def test_the_search_runs_without_a_device_on_fewer_shots():
     assert isinstance(stand_in, Shots)
     assert 400 < stand_in.shots < 900
     assert FidelityKernel(AeRot(), Noisy(shots=None)).for_search(X).is_exact
+
+
+def test_asking_for_the_covariance_leaves_later_predictions_as_they_were():
+    kernel = FidelityKernel(AeRot(1.0), AerShots(shots=100))
+    process = GaussianProcessRegressor(kernel, alpha=0.1).fit(X[:12, :4], Y[:12])
+    before = process.predict(NEW[:2, :4])
+    for start in (2, 4):
+        process.predict(NEW[start : start + 2, :4], return_cov=True)
+    np.testing.assert_array_equal(process.predict(NEW[:2, :4]), before)
