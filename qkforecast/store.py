@@ -2,11 +2,10 @@
 
 import io
 import json
-import os
 import platform
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
@@ -18,6 +17,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from qkforecast.errors import InputError, RunError
+from qkforecast.files import write_atomically, write_error  # noqa: F401
 
 FILE_NAME = "run.sqlite"
 FORMAT_VERSION = 1
@@ -133,7 +133,7 @@ class RunStore:
             on_wait()
             lock.acquire()
         except OSError as error:
-            raise _write_error(self.folder, error) from None
+            raise write_error(self.folder, error) from None
         try:
             yield
         finally:
@@ -272,26 +272,6 @@ class RunStore:
 def to_json(value: Any) -> str:
     """Strict JSON, in which NumPy values become plain ones and a NaN raises."""
     return json.dumps(value, allow_nan=False, default=lambda array: array.tolist())
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Write a file of the run folder, so that no reader or kill ever meets half of it."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(content)
-        partial.replace(path)
-    except OSError as error:
-        with suppress(OSError):
-            partial.unlink()
-        raise _write_error(path, error) from None
-
-
-def _write_error(path: Path, error: OSError) -> RunError:
-    return RunError(
-        f"Cannot write {path}: {error.strerror}. Free some disk space or correct the folder's "
-        "permissions, and run the same command again."
-    )
 
 
 @cache

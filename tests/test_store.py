@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from qkforecast.errors import InputError, RunError
-from qkforecast.store import FILE_NAME, Record, Result, RunStore, write_atomically
+from qkforecast.store import FILE_NAME, Record, Result, RunStore
 
 
 def test_results_and_studies_outlive_the_connection(tmp_path):
@@ -75,10 +75,3 @@ def test_bad_folders_are_named(tmp_path):
         RunStore(tmp_path)
     with pytest.raises(InputError, match="as a run folder"):
         RunStore(tmp_path / FILE_NAME)
-
-
-def test_a_failed_write_leaves_nothing_behind(tmp_path):
-    (tmp_path / "taken").mkdir()
-    with pytest.raises(RunError, match="Cannot write"):
-        write_atomically(tmp_path / "taken", b"text")
-    assert [path.name for path in tmp_path.iterdir()] == ["taken"]
