@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
-from qiskit.circuit.library import z_feature_map
+from qiskit.circuit.library import z_feature_map, zz_feature_map
 from qiskit.quantum_info import Statevector
 
 from qkforecast import FidelityKernel, Noisy
@@ -43,3 +43,11 @@ def test_an_idle_qubit_is_no_ancilla_once_amplitudes_are_loaded(backend):
     expected = Statevector(amplitudes).evolve(circuit).probabilities()
     chances = backend.measurements(Measurements(batch)).value[0]
     np.testing.assert_allclose(chances, expected, atol=3e-3)
+
+
+def test_routing_merges_swaps_into_the_gates_before_them():
+    circuit, windows = zz_feature_map(6), np.random.default_rng(0).normal(size=(2, 6))
+    kernel = FidelityKernel(circuit, NOISELESS)
+    np.testing.assert_allclose(kernel.estimate(windows).value, qiskit_gram(circuit, windows))
+    # Qiskit's level 1 takes 256 or more on the same line.
+    assert kernel.circuit(*windows).count_ops()["cz"] < 245
