@@ -47,7 +47,9 @@ def turned_pairs(gates: Ints, qubits: int) -> tuple[Ints, Ints]:
                 else:
                     turns, reverse = ((im0, re0), (re1, im1)), False
                 for x, y in turns:
-                    pairs[rotation, row] = (y, x) if reverse else (x, y)
+                    # Assigning both slots as one tuple takes Numba seconds longer to compile.
+                    pairs[rotation, row, 0] = y if reverse else x
+                    pairs[rotation, row, 1] = x if reverse else y
                     row += 1
         rotation += kind < CX
     return pairs, place
