@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from qkforecast.cli import output
+from qkforecast.cli import output, results_view
 
 if TYPE_CHECKING:
     from qkforecast.studies.claims import Claim
@@ -17,5 +17,6 @@ def show_claims(claims: Sequence["Claim"]) -> None:
     rest = len(claims) - len(judged)
     left_open = f" Too few seeds ran to judge {rest} more." if rest else ""
     output.say(f"\n{sum(judged)} of {len(judged)} claims hold.{left_open}")
-    for line in notes(claims):
-        output.say(f"- {line}")
+    # The report states every note; here only those of the claims in doubt are worth a line.
+    for line in notes(claim for claim in claims if not claim.holds):
+        results_view.paragraph(line, "- ")

@@ -1,8 +1,11 @@
-from typing import Annotated
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+from typer import Option
 
-from qkforecast.cli import claims_view, options, output
+from qkforecast.cli import claims_view, options, output, results_view
 
 group = typer.Typer(
     help="Run a paper's experiments, and set its figures beside ours.",
@@ -10,30 +13,54 @@ group = typer.Typer(
     rich_markup_mode=None,
 )
 
+Folder = Annotated[Path, Option(help="The folder of the report. A stopped run resumes from it.")]
+
+
+@group.command()
+def kernel(
+    seeds: Annotated[
+        int, Option(min=1, help="Trajectories in the main benchmark; the rest scale with it.")
+    ] = 100,
+    out: Folder = Path("runs/kernel"),
+    jobs: options.Jobs = None,
+    as_json: options.Json = False,
+) -> None:
+    """AeRot's benchmark, mechanism, diagnostics and ablations."""
+    from qkforecast.studies.kernel_paper import reproduce_kernel
+
+    _run(reproduce_kernel, seeds, out, jobs, as_json)
+
 
 @group.command()
 def capacity(
     seeds: Annotated[
-        int | None, typer.Option(min=1, help="Seeds for each training run. Default: the paper's.")
+        int | None, Option(min=1, help="Train with at most so many seeds. Default: the paper's.")
     ] = None,
-    out: options.Out = None,
+    out: Folder = Path("runs/capacity"),
     jobs: options.Jobs = None,
     as_json: options.Json = False,
 ) -> None:
     """The variational circuit's capacity ceiling, and its cure."""
-    from qkforecast.report.build import write_report
     from qkforecast.studies.capacity import reproduce_capacity
 
+    _run(reproduce_capacity, seeds, out, jobs, as_json)
+
+
+def _run(
+    reproduce: Callable[..., Any], seeds: int | None, out: Path, jobs: int | None, as_json: bool
+) -> None:
+    from qkforecast.report.build import write_report
+
     with output.progress("Experiments") as progress:
-        result = reproduce_capacity(seeds=seeds, out=out, jobs=jobs, progress=progress)
+        result = reproduce(seeds, out=out, jobs=jobs, progress=progress)
     if as_json:
         output.print_json(result.to_dict())
     else:
         claims_view.show_claims(result.claims)
+        output.say("\nFindings")
         for line in result.findings:
-            output.say(f"\n{line}")
-    if out is not None:
-        output.note(f"The tables and figures are in {write_report(out)}")
+            results_view.paragraph(line, "- ")
+    output.note(f"The tables and figures are in {write_report(out)}")
 
 
 def register(app: typer.Typer) -> None:

@@ -60,6 +60,7 @@ class CapacityResults:
     def findings(self) -> list[str]:
         cure = self.values("cure The default")[0]
         shallow, deep = self.values("width")
+        qrc, esn = self._reservoir_errors()
         return [
             f"The ceiling is real: no weights of the paper's circuit reach an MSE below "
             f"{self.target['best_mse']:.3g}. With the encoding repeated and training in stages, "
@@ -68,6 +69,7 @@ class CapacityResults:
             f"multiplies the live gradient variance by {shallow['factor_per_qubit']:.2f} at "
             f"{shallow['layers']} layers, and by {deep['factor_per_qubit']:.2f} at "
             f"{deep['layers']} layers. A barren plateau has a factor near 0.5.",
+            f"qrc reaches an MSE of {qrc:.3g} and esn {esn:.2g}. {DIFFERENT_TASK}",
         ]
 
     def to_dict(self) -> dict[str, Any]:
@@ -158,9 +160,12 @@ class CapacityResults:
             ),
         ]
 
+    def _reservoir_errors(self) -> list[float]:
+        return [self.column(name, "mse").mean() for name in experiments.RESERVOIRS]
+
     def _reservoirs(self) -> Iterator[Claim]:
         qpinn = self.column("optimizer finite-difference", "mse").mean()
-        qrc, esn = (self.column(name, "mse").mean() for name in ("qrc", "esn"))
+        qrc, esn = self._reservoir_errors()
         yield Claim(
             "MSE of qrc over QPINN's, at most",
             1.0,

@@ -14,8 +14,8 @@ _TITLE = "A capacity ceiling, not a barren plateau: reproduced, corrected and cu
 
 
 def reproduce_capacity(
-    *,
     seeds: int | None = None,
+    *,
     out: str | Path | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
