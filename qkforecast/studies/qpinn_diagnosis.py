@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from qkforecast.arrays import Progress
+from qkforecast.circuits.template import MAX_QUBITS
 from qkforecast.circuits.time_ansatz import TimeAnsatz
 from qkforecast.diagnostics import capacity
 from qkforecast.diagnostics.capacity import Subject, Target
@@ -24,12 +25,10 @@ def diagnose_layers(
     progress: Progress | None = None,
 ) -> list[dict[str, Any]]:
     """One row of `Diagnosis.to_dict` for each depth."""
-    outputs = target.values.shape[1]
-    width = max(4, outputs) if qubits is None else qubits
+    width = min(max(4, target.values.shape[1]), MAX_QUBITS) if qubits is None else qubits
     rows = []
     for ansatz in [TimeAnsatz(count, encoding, width) for count in layers]:
-        subject = Subject.of_ansatz(ansatz, target.t_max, outputs)
-        found = capacity.diagnose(subject, target, seeds=seeds)
+        found = capacity.diagnose(ansatz, target, seeds=seeds)
         rows.append({"layers": ansatz.layers, **found.to_dict()})
         if progress:
             progress(len(rows), len(layers))
@@ -39,13 +38,17 @@ def diagnose_layers(
 def diagnose_file(
     path: str | Path, target: Target, *, time: str | None = None, seeds: int = 100
 ) -> dict[str, Any]:
-    """The row for a QPY file. A circuit without an input is judged without the target."""
+    """The row for a QPY file.
+
+    The target is left out if the circuit has no input, or fewer qubits than it has outputs.
+    """
     circuit = capacity.read_circuit(path)
     subject = Subject(circuit, time=time, t_max=target.t_max)
-    if subject.time is None:
-        return {"layers": None, **capacity.diagnose(subject, seeds=seeds).to_dict()}
-    subject = Subject(circuit, time=time, t_max=target.t_max, outputs=target.values.shape[1])
-    return {"layers": None, **capacity.diagnose(subject, target, seeds=seeds).to_dict()}
+    if subject.time is None or subject.qubits < target.values.shape[1]:
+        found = capacity.diagnose(subject, seeds=seeds)
+    else:
+        found = capacity.diagnose(circuit, target, time=time, seeds=seeds)
+    return {"layers": None, **found.to_dict()}
 
 
 def width_scan(layers: int | None, qubits: Sequence[int], encoding: str = "once") -> dict[str, Any]:

@@ -61,11 +61,13 @@ def run_qpinn(
     run = QpinnRun(model, measured)
     if out is not None:
         with RunStore(out) as store:
-            store.save_study(KIND, {"title": "A QPINN's solution", **run.to_dict(), **drawn(model)})
+            store.save_study(
+                KIND, {"title": "A QPINN's solution", **run.to_dict(), **_drawn(model)}
+            )
     return run
 
 
-def drawn(model: QPINN) -> dict[str, Any]:
+def _drawn(model: QPINN) -> dict[str, Any]:
     """What a figure of the model needs."""
     times = np.linspace(0, model.curve_.end, _DRAWN_PER_PIECE * len(model.curve_.pieces))
     return {

@@ -106,6 +106,14 @@ def test_each_verdict(lorenz):
     assert reason(efficient_su2(8, reps=1), shots=100).startswith("optimiser")
 
 
+def test_a_bare_circuit_takes_its_outputs_and_span_from_the_target():
+    x, times = Parameter("x"), np.linspace(0, 1, 100)
+    circuit = one_qubit(2 * np.pi * x).tensor(QuantumCircuit(1)).reverse_bits()
+    slow, fast = (np.sin(2 * np.pi * f * times) for f in (1, 5))
+    assert capacity.diagnose(circuit, slow, time=x, t_max=1, seeds=10).best_mse < 1e-20
+    assert capacity.diagnose(circuit, Target(fast, 1), time="x", seeds=10).best_mse > 0.4
+
+
 def test_weights_that_reach_no_output():
     circuit = QuantumCircuit(1)
     circuit.rz(Parameter("w"), 0)
@@ -119,6 +127,7 @@ def test_mistakes_are_refused(lorenz, tmp_path):
         (lambda: Subject(QuantumCircuit(2)), "no parameter to train"),
         (lambda: Subject(one_qubit(T), time="x"), "Unknown time parameter"),
         (lambda: capacity.diagnose(one_qubit(T), lorenz), "3 outputs"),
+        (lambda: capacity.diagnose(Subject(one_qubit(T), t_max=1), lorenz), "in its Subject"),
         (lambda: capacity.diagnose(efficient_su2(3), lorenz), "no parameter named t"),
         (lambda: Target(np.full(20, np.nan), 3), "finite"),
         (lambda: capacity.read_circuit(tmp_path / "notes.qpy"), "no QPY circuit"),

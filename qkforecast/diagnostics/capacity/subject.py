@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from qiskit import QuantumCircuit, qpy
@@ -44,7 +44,12 @@ class Subject:
         self.qubits = circuit.num_qubits
         self.t_max = require_positive("t_max", t_max)
         wanted = min(3, self.qubits) if outputs is None else outputs
-        self.outputs = require_integer("outputs", wanted, 1, self.qubits)
+        self.outputs = require_integer("outputs", wanted, 1)
+        if self.outputs > self.qubits:
+            raise InputError(
+                f"There are {self.outputs} outputs, and each is read from a qubit, but the circuit "
+                f"has {self.qubits}. Use more qubits, or a target with fewer outputs."
+            )
         named = {parameter.name: parameter for parameter in circuit.parameters}
         if time is not None and str(time) not in named:
             raise unknown_name("time parameter", str(time), named)
@@ -55,14 +60,13 @@ class Subject:
             raise InputError("The circuit has no parameter to train. Leave its weights unbound.")
 
     @classmethod
-    def of_ansatz(cls, ansatz: TimeAnsatz, t_max: float = 3.0, outputs: int | None = None) -> Self:
-        return cls(ansatz.timed_circuit(ansatz.frequencies(t_max)), t_max=t_max, outputs=outputs)
-
-    @classmethod
-    def of(cls, circuit: "Circuit") -> "Subject":
+    def of(cls, circuit: "Circuit", *, t_max: float = 3.0, **settings: Any) -> "Subject":
+        """A `Subject` as it is, or a new one with these settings."""
         if isinstance(circuit, Subject):
             return circuit
-        return cls.of_ansatz(circuit) if isinstance(circuit, TimeAnsatz) else cls(circuit)
+        if isinstance(circuit, TimeAnsatz):
+            circuit = circuit.timed_circuit(circuit.frequencies(t_max))
+        return cls(circuit, t_max=t_max, **settings)
 
     @cached_property
     def diagonals(self) -> Floats:
@@ -94,5 +98,5 @@ def read_circuit(path: str | Path) -> QuantumCircuit:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except (QiskitError, ValueError, IndexError, struct.error) as error:
         raise InputError(
-            f"{path} holds no QPY circuit ({error}). Write it with qiskit.qpy.dump."
-        ) from None
+            f"{path} holds no QPY circuit that this Qiskit can read. Write it with qiskit.qpy.dump."
+        ) from error

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from qiskit.circuit import Parameter
 
 from qkforecast.diagnostics.capacity.gradients import (
     GradientVariance,
@@ -79,21 +80,28 @@ def diagnose(
     circuit: Circuit,
     target: Target | ArrayLike | None = None,
     *,
+    time: str | Parameter | None = None,
+    t_max: float = 3.0,
     seeds: int = 100,
     shots: int = 1024,
 ) -> Diagnosis:
     """What would stop `circuit` from learning `target`.
 
     Args:
-        circuit: A `Subject`, or a circuit or `TimeAnsatz` to make one of with its defaults.
-        target: A `Target`, or (times, outputs) values at equally spaced times on [0, t_max].
+        circuit: A Qiskit circuit, a `TimeAnsatz`, or a `Subject`, which has its own `time` and
+            `t_max`. Output i is ⟨Z⟩ on qubit i.
+        target: (times, outputs) values at equally spaced times on [0, `t_max`], or a `Target`,
+            which has its own `t_max`.
+        time: The parameter, or its name, that takes the input. Default: "t", if there is one.
         seeds: Random draws of the weights behind the gradient variance.
         shots: Gradients count as vanished if they are below the noise of this many shots.
     """
-    subject = Subject.of(circuit)
     # The variance of a parameter-shift estimate of ∂C/∂θ where ⟨Z⟩ is near zero.
     shot_noise = 1 / (8 * require_integer("shots", shots, 1))
-    goal = None if target is None else _matched(subject, target)
+    if target is None:
+        subject, goal = Subject.of(circuit, time=time, t_max=t_max), None
+    else:
+        subject, goal = _matched(circuit, target, time, t_max)
     band, variance = encoding_band(subject), gradient_variance(subject, seeds=seeds)
     # Too few times would cap the rank before the circuit does.
     most = min(band.functions or np.inf, 2 * subject.num_weights / subject.outputs)
@@ -127,7 +135,9 @@ def diagnose(
         usable = f"{size}, above {noise}, so this is no plateau."
         if variance.dead_fraction == 1:
             usable = "No weight reaches qubit 0, so its gradients say nothing of a plateau."
-        against = "No target was given" if goal is None else "The band and the rank suffice"
+        against = (
+            "It was set against no target" if goal is None else "The band and the rank suffice"
+        )
         rest = f"{against}, so if training fails, look to the optimiser."
         reason = f"{usable} {shortfall or rest}"
     return Diagnosis(
@@ -135,19 +145,24 @@ def diagnose(
     )
 
 
-def _matched(subject: Subject, target: Target | ArrayLike) -> Target:
-    goal = target if isinstance(target, Target) else Target(target, subject.t_max)  # type: ignore[arg-type]
+def _matched(
+    circuit: Circuit, target: Target | ArrayLike, time: str | Parameter | None, t_max: float
+) -> tuple[Subject, Target]:
+    span = circuit.t_max if isinstance(circuit, Subject) else t_max
+    goal = target if isinstance(target, Target) else Target(target, span)  # type: ignore[arg-type]
+    outputs = goal.values.shape[1]
+    subject = Subject.of(circuit, time=time, t_max=goal.t_max, outputs=outputs)
     if subject.time is None:
         raise InputError(
             "The circuit has no parameter named t, so it cannot follow a target in time. Name "
             "its input with time= (--time)."
         )
-    if goal.values.shape[1] != subject.outputs or goal.t_max != subject.t_max:
+    if (outputs, goal.t_max) != (subject.outputs, subject.t_max):
         raise InputError(
-            f"The target has {goal.values.shape[1]} outputs on [0, {goal.t_max:g}] and the circuit "
+            f"The target has {outputs} outputs on [0, {goal.t_max:g}] and the circuit "
             f"{subject.outputs} on [0, {subject.t_max:g}]. Set outputs and t_max in its Subject."
         )
-    return goal
+    return subject, goal
 
 
 def _outside_band(target: Target, band: Band) -> tuple[float | None, str]:

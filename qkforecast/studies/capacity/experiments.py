@@ -15,7 +15,6 @@ from qkforecast.models.qpinn.model import QPINN
 from qkforecast.simulation.derivatives import expectations
 from qkforecast.store import Result
 from qkforecast.studies.qpinn_diagnosis import width_scan
-from qkforecast.studies.qpinn_run import drawn
 from qkforecast.studies.tasks import Task
 
 HAAR_LAYERS = 40
@@ -28,6 +27,8 @@ DEPTH_SEEDS = 3
 COLLAPSE_STARTS = 20
 RESERVOIRS = ("qrc", "esn")
 RESERVOIR_HORIZON = 10
+# As many as the target has, since they share a figure.
+_DRAWN_TIMES = 301
 # The default, and what becomes of it without each of its parts.
 CURES: dict[str, dict[str, Any]] = {
     "The default": {},
@@ -79,7 +80,8 @@ def _task(function: Any, **settings: Any) -> Task:
 
 def train(**settings: Any) -> Result:
     model = QPINN(**settings, require_solution=False).fit()
-    return Result(model.summary(), {"states": drawn(model)["states"], "history": model.history_})
+    states = model.predict(np.linspace(0, model.t_max, _DRAWN_TIMES))
+    return Result(model.summary(), {"states": states, "history": model.history_})
 
 
 def variance(layers: int) -> Result:
@@ -99,7 +101,7 @@ def width(layers: int | None) -> Result:
 
 def spectrum(layers: int) -> Result:
     ansatz = TimeAnsatz(layers)
-    subject = Subject.of_ansatz(ansatz)
+    subject = Subject.of(ansatz)
     band = capacity.encoding_band(subject)
     found = capacity.measured_spectrum(subject, band)
     whole = ansatz.frequencies(subject.t_max)
