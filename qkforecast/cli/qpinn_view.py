@@ -25,7 +25,8 @@ def show_training(run: dict[str, Any], backend: str) -> None:
             ("  expected from shots alone", measured["shot_mse"]),
         ]
     output.print_table(("Figure", "Value"), [(name, f"{value:.5g}") for name, value in rows])
-    output.say(f"\n{run['verdict']}")
+    where = "In exact simulation: " if measured else ""
+    output.say(f"\n{where}{run['verdict']}")
 
 
 def show_diagnosis(

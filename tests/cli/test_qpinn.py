@@ -14,7 +14,7 @@ def test_train_measures_and_draws(cli, tmp_path):
     assert run["mse"] < run["max_error"] ** 2 < 1e-4
     assert run["measured"]["mse"] == pytest.approx(run["measured"]["shot_mse"], rel=0.5)
     assert cli("report", tmp_path).code == 0
-    assert "Solved." in (tmp_path / "report.html").read_text()
+    assert "In exact simulation: Solved." in (tmp_path / "report.html").read_text()
 
 
 def test_ibm_runs_only_a_solution_within_a_budget(cli, mock):  # noqa: F811
@@ -60,6 +60,15 @@ def test_diagnose_reads_a_circuit_as_it_does_its_own(cli, tmp_path):
     assert "RZ on qubit 1" in cli("qpinn", "diagnose", "--layers", 1, "--scaling", "2,3").out
 
 
+def test_a_circuit_too_narrow_for_the_system_is_judged_without_it(cli, tmp_path):
+    ansatz, path = TimeAnsatz(2, qubits=2), tmp_path / "narrow.qpy"
+    with path.open("wb") as file:
+        qpy.dump(ansatz.timed_circuit(ansatz.frequencies(3)), file)
+    (row,) = cli("qpinn", "diagnose", "--circuit", path, "--json").json["results"]
+    assert (row["f_max"], row["best_mse"]) == (pytest.approx(1 / 3), None)
+    assert "Use more qubits" in cli("qpinn", "diagnose", "--qubits", 2).err
+
+
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -82,9 +91,8 @@ def test_mistakes_exit_2(cli, arguments):
 def test_reproduce_capacity(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(experiments, "CURES", {"The default": {"layers": 6, "stages": 0}})
     monkeypatch.setattr(experiments, "COLLAPSE_STARTS", 10)
-    found = cli(
-        "reproduce", "capacity", "--seeds", 1, "--jobs", 1, "--out", tmp_path, "--json"
-    ).json
+    monkeypatch.chdir(tmp_path)
+    found = cli("reproduce", "capacity", "--seeds", 1, "--jobs", 1, "--json").json
     claims = {claim["name"]: claim for claim in found["claims"]}
     failed = [name for name, claim in claims.items() if claim["holds"] is False]
     corrected = ["Least loss of the L=3 circuit", "Haar variance", "Bandwidth that z needs"]
@@ -92,9 +100,12 @@ def test_reproduce_capacity(cli, tmp_path, monkeypatch):
     measured = [claims[name]["measured"] for name in failed]
     assert measured == pytest.approx([15, 7.30e-3, 3.99, 0.06, 0.18, 0.22], rel=0.1)
     assert claims["Loss, spsa"]["holds"] is None
-    page = (tmp_path / "report.html").read_text()
+    page = (tmp_path / "runs/capacity/report.html").read_text()
     assert all(f"Table {number}." in page for number in range(1, 6))
     assert "different task" in page
+    again = cli("reproduce", "capacity", "--seeds", 1, "--out", "runs/capacity").out
+    assert "different tasks" in " ".join(again.split())
+    assert max(map(len, again.splitlines())) <= 80
 
 
 def test_spsa_reaches_the_papers_mean_loss():

@@ -21,10 +21,11 @@ def sections(store: RunStore) -> list[Section]:
     rows += [[key, f"{run[key]:.3g}"] for key in _FIGURES]
     findings = [run["verdict"]]
     if measured := run["measured"]:
-        findings.append(
+        findings = [
+            f"In exact simulation: {run['verdict']}",
             f"On the back end the MSE is {measured['mse']:.3g}; shots alone would give "
-            f"{measured['shot_mse']:.3g}."
-        )
+            f"{measured['shot_mse']:.3g}.",
+        ]
     blocks = [Plot("qpinn-curve", _curve(run)), Plot("qpinn-training", _training(run))]
     return [Section("QPINN", [Findings(findings), *blocks, Table(["", "Value"], rows)])]
 
