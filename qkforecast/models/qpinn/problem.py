@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.integrate import OdeSolution, solve_ivp
 
 from qkforecast.arrays import Floats, finite_array
-from qkforecast.data.systems import SYSTEMS, System, get_system
+from qkforecast.data.systems import System, get_system
 from qkforecast.errors import InputError, require_positive
 from qkforecast.hashing import digest
 
@@ -70,7 +70,8 @@ class Problem:
 
     def output_range(self, start: float, end: float) -> OutputRange:
         """The paper's range where it suits the trajectory, and else the extent with a margin."""
-        if self.system is SYSTEMS["lorenz63"]:
+        # By name, since `clone` copies a System.
+        if (self.system.name, self.size) == ("lorenz63", 3):
             centre, scale = self.extent(start, end)
             reach = (np.abs(centre - PAPER_RANGE.centre) + scale) / PAPER_RANGE.scale
             if reach.max() <= _MOST_REACH and (scale / PAPER_RANGE.scale).min() >= _LEAST_FILL:

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from qkforecast.backends.exact import Shots
 from qkforecast.backends.noisy import Noisy
-from qkforecast.data.systems import System
+from qkforecast.data.systems import System, get_system
 from qkforecast.errors import InputError, RunError
 from qkforecast.models.qpinn.model import QPINN
 from qkforecast.models.qpinn.problem import Problem
@@ -227,6 +227,11 @@ def test_estimator_conventions(default):
     assert restored.problem_.reference([0.0]).tolist() == [[1, 1, 1]]
     with pytest.raises(NotFittedError):
         clone(default).predict([1.0])
+
+
+def test_a_clone_trains_alike():
+    model = QPINN(system=get_system("lorenz63"), preset="paper", steps=1)
+    assert clone(model).fit().summary() == model.fit().summary()
 
 
 @pytest.mark.parametrize(
