@@ -116,6 +116,21 @@ def test_dates_as_numbers_and_in_parts():
         assert np.array_equal(series.values[:, 0], frame.co2, equal_nan=True)
 
 
+@pytest.mark.parametrize("names", ["year month day decimal co2", "Jahr Monat Tag dez co2", ""])
+def test_no_part_of_a_date_is_a_channel_whatever_its_name(names):
+    frame = FRAMES["co2"]
+    dates = frame.date.dt
+    decimal = (dates.year + dates.day_of_year / 365.25).round(4)
+    table = pd.concat([dates.year, dates.month, dates.day, decimal, frame.co2], axis=1)
+    assert_same(read(csv(table, header=names.split() or False)), frame)
+
+
+def test_unnamed_years_that_repeat_are_no_channel():
+    rows = [(year, part, np.sin(year * part)) for year in range(2001, 2009) for part in (1, 2)]
+    with pytest.raises(InputError, match="same time"):
+        read(csv(pd.DataFrame(rows), header=False))
+
+
 @pytest.mark.parametrize(("spelling", "separator"), [("%d %b %Y", " "), ("%B %d, %Y", ",")])
 def test_an_unquoted_date_may_hold_the_separator(spelling, separator):
     frame = FRAMES["co2"]

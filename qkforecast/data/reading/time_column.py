@@ -79,6 +79,11 @@ def find_time(frame: pd.DataFrame, options: ReadOptions, mark: str) -> TimeColum
     first = frame[used[0]]
     if used == list(parts.values()):
         numbers = {part: _numbers(frame[name], mark) for part, name in parts.items()}
+        unused += [
+            name
+            for name in frame.columns.difference([*used, *unused])
+            if _is_decimal_year(frame[name], numbers["year"], mark)
+        ]
         return TimeColumns(dates.from_parts(numbers, frame.index), used, unused)
     if within_year:
         letter = {"quarter": "Q", "week": "W"}.get(" ".join(_words(used[1])), "")
@@ -124,6 +129,9 @@ def _rank(name: str, column: pd.Series, place: int, mark: str) -> int:
     # "Sales per day" and "response time" are channels, however they grow.
     if _TIME.intersection(words) and one_way and even(0.2):
         return 4
+    years = name == "column1" and numbers.min() > 1500 and numbers.max() < 2200
+    if years and whole and one_way and np.abs(distances).max() == 1:
+        return 4
     if whole and abs(usual) == 1 and one_way and even(0):
         counter = place == 0 or whole_name in (*_COUNTER, "column")
         return 4 if numbers.min() > 1000 else 3 if counter else 1
@@ -139,15 +147,33 @@ def _date_parts(frame: pd.DataFrame, found: list[str]) -> dict[str, str]:
     """The columns for year, month and so on, as far as they go; none without a month."""
     named = {" ".join(_words(name)): name for name in found}
     if not named.keys() >= {"year", "month"}:
-        # Without a header, a first column of years and a second that counts to 12.
-        start = frame.iloc[:5000, :2]
-        if start.shape[1] < 2 or any(kind.kind not in "fi" for kind in start.dtypes):
-            return {}
-        year, month = start.to_numpy(np.float64).T
-        monthly = {*month} == {*range(1, 13)} and np.median(abs(np.diff(12 * year + month))) == 1
-        return dict(zip(_PARTS, start, strict=False)) if monthly and year.min() > 1000 else {}
+        return _unnamed_parts(frame.iloc[:5000, :4])
     last = next((place for place, part in enumerate(_PARTS) if part not in named), None)
     return {part: named[part] for part in _PARTS[:last]}
+
+
+def _unnamed_parts(start: pd.DataFrame) -> dict[str, str]:
+    """A first column of years, a second of months, and as many more as tell the rows apart."""
+    for count in range(2, start.shape[1] + 1):
+        parts = start.iloc[:, :count]
+        if any(kind.kind not in "fi" for kind in parts.dtypes):
+            break
+        numbers = parts.to_numpy(np.float64)
+        lowest, highest = np.array([[1000, 1, 1, 0], [9999, 12, 31, 24]])[:, :count]
+        if (numbers != numbers.round().clip(lowest, highest)).any():
+            break
+        steps = np.diff(12 * numbers[:, 0] + numbers[:, 1])
+        if np.mean(np.abs(steps) <= 1) < 0.8:
+            break
+        if np.median(np.abs(np.diff(numbers, axis=0)).sum(axis=1)):
+            # A second column that stops short of 12 may count quarters.
+            monthly = count > 2 or len({*numbers[:, 1]}) == 12
+            return dict(zip(_PARTS, parts, strict=False)) if monthly else {}
+    return {}
+
+
+def _is_decimal_year(column: pd.Series, years: Floats, mark: str) -> bool:
+    return bool((np.abs(to_numbers(column.iloc[:5000], mark)[0] - years[:5000] - 0.5) < 0.6).all())
 
 
 def _within_year(frame: pd.DataFrame, time: str) -> list[str]:
