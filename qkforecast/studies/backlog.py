@@ -1,11 +1,13 @@
 """The tasks that are still to run, shared out so that each group stays with one worker."""
 
-import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Hashable, Iterable
 from threading import Lock
 
 from qkforecast.studies.tasks import Task
+
+# The worker that stands for the calling process.
+CALLER = "caller"
 
 
 class Backlog:
@@ -18,7 +20,7 @@ class Backlog:
         self._unclaimed = deque(groups.values())
         self._claimed: dict[Hashable, deque[Task]] = {}
         self._lock = Lock()
-        self._start = time.monotonic()
+        self.taken: Counter[Hashable] = Counter()
         self.total = self.waiting = sum(map(len, groups.values()))
 
     def take(self, worker: Hashable, count: int = 1) -> list[Task]:
@@ -26,15 +28,12 @@ class Backlog:
         with self._lock:
             group = self._claimed.get(worker) or self._next_group()
             self._claimed[worker] = group
-            # Half is left at the least, so that the last tasks can still be shared.
-            taken = [group.popleft() for _ in range(min(count, (len(group) + 1) // 2))]
+            # Towards the end half is left, so that the last tasks can still be shared.
+            most = len(group) if self._unclaimed else (len(group) + 1) // 2
+            taken = [group.popleft() for _ in range(min(count, most))]
+            self.taken[worker] += len(taken)
             self.waiting -= len(taken)
             return taken
-
-    def seconds_left(self) -> float:
-        """A guess from the pace so far."""
-        elapsed = time.monotonic() - self._start
-        return elapsed * self.waiting / max(self.total - self.waiting, 1)
 
     def _next_group(self) -> deque[Task]:
         if self._unclaimed:

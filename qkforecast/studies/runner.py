@@ -11,7 +11,7 @@ from threading import Event, Thread
 from qkforecast.arrays import Progress
 from qkforecast.errors import InputError, RunError, require_integer
 from qkforecast.store import Record, RunStore
-from qkforecast.studies.backlog import Backlog
+from qkforecast.studies.backlog import CALLER, Backlog
 from qkforecast.studies.tasks import Task, attempt
 from qkforecast.studies.workers import DaskPool, LocalPool, Pool, Worker, WorkerDied
 
@@ -66,8 +66,8 @@ def run_tasks(
     A task that fails is recorded and the others go on; see `Tally.raise_for_failures`.
 
     Args:
-        jobs: Processes to compute in, this one included. None uses every core, but starts no
-            process for work that would be over before it could help.
+        jobs: Processes to compute in, this one included. None uses up to one for each core,
+            as far as the work left and the memory allow.
         scheduler: The address of a Dask scheduler, whose workers then do all the computing.
     """
     check_workers(jobs, scheduler)
@@ -136,7 +136,7 @@ class _Run:
 
     def _next_records(self) -> list[Record]:
         if self._pool.includes_caller and self._inbox.empty():
-            own = self._backlog.take(self)
+            own = self._backlog.take(CALLER)
             if own:
                 return attempt(own)
         try:

@@ -1,5 +1,6 @@
 """Where tasks run besides this process: joblib's worker processes, or a Dask cluster."""
 
+import gc
 import logging
 import os
 import signal
@@ -8,17 +9,14 @@ import time
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
-from math import ceil
 from typing import Any, Protocol
 
 from qkforecast.errors import InputError, RunError
 from qkforecast.store import Record
-from qkforecast.studies.backlog import Backlog
+from qkforecast.studies.backlog import CALLER, Backlog
+from qkforecast.studies.sizing import WorkClock, processes_worth_starting
 from qkforecast.studies.tasks import RESULT_VERSION, Task, attempt
 
-# A new process takes seconds to import Qiskit and some 400 MB, so there must be work to pay
-# for it: this much for the first, and this much more for each further one.
-FIRST_PROCESS_SECONDS, FURTHER_PROCESS_SECONDS = 4.0, 10.0
 CONNECT_SECONDS = 10.0
 SECONDS_WITHOUT_WORKERS = 60.0
 
@@ -69,24 +67,21 @@ class LocalPool:
         self._jobs = jobs
         self._function = function
         self._processes: list[_Process] = []
-        self._patient_until = time.monotonic() + 1
+        self._clock = WorkClock()
 
     def new_workers(self, backlog: Backlog) -> list[Worker]:
         started = len(self._processes)
         if self._jobs is not None:
             wanted = self._jobs - 1
-        elif time.monotonic() < self._patient_until:
-            wanted = 0
         else:
-            from joblib import cpu_count
-
-            spare = backlog.seconds_left() - FIRST_PROCESS_SECONDS
-            wanted = min(cpu_count() - 1, ceil(spare / FURTHER_PROCESS_SECONDS))
+            seconds = self._clock.seconds()
+            wanted = processes_worth_starting(*seconds, backlog.taken[CALLER], backlog.waiting)
         count = min(wanted - started, backlog.waiting, backlog.total - 1 - started)
         self._processes += [_Process(self._function) for _ in range(count)]
         return list(self._processes[started:])
 
     def close(self) -> None:
+        self._clock.close()
         for process in self._processes:
             process.close()
 
@@ -110,7 +105,7 @@ class _Process:
                 1, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD
             )
         # Unpickling the function imports its module, which is the slow part of starting.
-        self._call(callable, self._function)
+        self._call(_settle, self._function)
 
     def is_usable(self) -> bool:
         return not self._closed
@@ -145,6 +140,13 @@ def _follow_parent(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+    gc.disable()
+
+
+def _settle(_: Callable[..., Any]) -> None:
+    """What was imported stays for good. Searching it for garbage costs a sixth of the start."""
+    gc.freeze()
+    gc.enable()
 
 
 class DaskPool:

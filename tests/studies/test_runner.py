@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from qkforecast.errors import InputError, RunError
 from qkforecast.store import RunStore
-from qkforecast.studies import workers
+from qkforecast.studies import sizing, workers
 from qkforecast.studies.backlog import Backlog
 from qkforecast.studies.runner import Tally, run_tasks
 from qkforecast.studies.tasks import Resolved, Task
@@ -116,16 +116,12 @@ def test_a_group_stays_with_its_worker_while_others_are_free():
     assert groups == {("a", 0), ("b", 1)}
 
 
-def test_processes_start_only_for_enough_work(monkeypatch):
-    monkeypatch.setattr("joblib.cpu_count", lambda: 4)
-    backlog = Backlog(toy.squares(20))
-    pool = workers.LocalPool(None, toy.square)
-    pool._patient_until = 0
-    started = []
-    for seconds in (1, 5, 1000):
-        monkeypatch.setattr(backlog, "seconds_left", lambda left=seconds: left)
-        started.append(len(pool.new_workers(backlog)))
-    assert started == [0, 1, 2]
+def test_without_a_number_of_jobs_a_long_run_gains_a_worker(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(sizing, "cpu_count", lambda: 2)
+    monkeypatch.setattr(sizing.WorkClock, "seconds", lambda _: (100.0, 0.0))
+    tasks = meetings(tmp_path)
+    assert run_tasks(tasks, store) == Tally(6, 0)
+    assert len({store.values(task.hash)["pid"] for task in tasks} - {os.getpid()}) == 1
 
 
 def test_two_jobs_share_the_work_on_one_thread_each(store, tmp_path, monkeypatch):

@@ -1,0 +1,60 @@
+import time
+from contextlib import closing
+
+import numba
+import pytest
+
+from qkforecast.studies import sizing
+
+
+@pytest.fixture
+def many_cores(monkeypatch):
+    monkeypatch.setattr(sizing, "cpu_count", lambda: 64)
+    monkeypatch.setattr(sizing, "PROCESS_BYTES", 1)
+
+
+@pytest.mark.parametrize(
+    ("spent", "taken", "waiting", "processes"),
+    [
+        (0.5, 1, 10_000, 0),
+        (2.0, 50, 50, 0),
+        (2.0, 1, 99, 1),
+        (5.0, 25, 75, 1),
+        (5.0, 25, 500, 4),
+        (5.0, 25, 50_000, 63),
+    ],
+)
+def test_processes_follow_the_work_left(many_cores, spent, taken, waiting, processes):
+    assert sizing.processes_worth_starting(spent, 0, taken, waiting) == processes
+
+
+def test_a_first_run_that_mostly_compiles_stays_in_one_process(many_cores):
+    assert sizing.processes_worth_starting(1.0, 25, 3, 97) == 0
+    assert sizing.processes_worth_starting(8.0, 25, 40, 60) == 0
+    assert sizing.processes_worth_starting(8.0, 25, 40, 6000) > 30
+
+
+def test_no_process_starts_without_the_memory_for_it(many_cores, monkeypatch):
+    monkeypatch.setattr(sizing, "PROCESS_BYTES", 2**60)
+    assert sizing.processes_worth_starting(5.0, 0, 25, 50_000) == 0
+
+
+def test_compiling_does_not_count_as_work(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(time, "process_time", lambda: now[0])
+
+    def typed():
+        raise NotImplementedError
+
+    @numba.extending.overload(typed)
+    def _():
+        now[0] += 60
+        during.append(clock.seconds())
+        return lambda: 1
+
+    during = []
+    with closing(sizing.WorkClock()) as clock:
+        now[0] += 2
+        assert numba.njit(lambda: typed())() == 1
+        now[0] += 1
+        assert (set(during), clock.seconds()) == ({(2, 0)}, (3, 60 * len(during)))
