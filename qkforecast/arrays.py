@@ -19,6 +19,8 @@ Progress = Callable[[int, int], None]
 def finite_array(name: str, values: ArrayLike) -> Floats:
     """`values` as float64, or an error that names the first bad entry."""
     try:
+        if hasattr(values, "toarray"):
+            raise TypeError("they are sparse, so call toarray()")
         array = np.asarray(values)
         if np.iscomplexobj(array):
             raise TypeError("they are complex")

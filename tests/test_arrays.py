@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 from qkforecast.arrays import finite_array
 from qkforecast.errors import InputError
@@ -25,3 +26,8 @@ def test_an_array_like_needs_only_to_convert():
             raise TypeError("only conversion is allowed")
 
     assert finite_array("X", OnlyConverts()).tolist() == [0.0, 1.0, 2.0]
+
+
+def test_a_sparse_matrix_is_named_as_such():
+    with pytest.raises(InputError, match="sparse"):
+        finite_array("X", csr_array(np.eye(2)))

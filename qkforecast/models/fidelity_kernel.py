@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from cachetools import LRUCache
@@ -57,6 +57,12 @@ class FidelityKernel(Kernel):
         if not self.is_exact:
             matrix = matrix.copy()  # scikit-learn adds its ridge in place
         return (matrix, np.empty((*matrix.shape, 0))) if eval_gradient else matrix
+
+    def set_params(self, **params: Any) -> Self:
+        """A back end that was given by name takes settings too, as in `backend__shots`."""
+        if any(name.startswith("backend__") for name in params):
+            self.backend = resolve_backend(params.pop("backend", self.backend))
+        return super().set_params(**params)
 
     def evaluate(self, x_vec: ArrayLike, y_vec: ArrayLike | None = None) -> Floats:
         """The same matrix, under the name that qiskit-machine-learning's estimators call."""

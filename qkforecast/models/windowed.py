@@ -33,7 +33,7 @@ class WindowRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         vars(self).pop("settings_", None)
         windows, targets = training_arrays(X, y)
         validate_data(self, _sized(X), skip_check_array=True)
-        self.window_shape_, self.target_shape_ = windows.shape[1:], np.shape(y)[1:]
+        self.window_shape_, self.target_shape_ = windows.shape[1:], np.asarray(y).shape[1:]
         return windows, targets
 
     def _new_windows(self, X: Any) -> Floats:

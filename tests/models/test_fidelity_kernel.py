@@ -100,3 +100,9 @@ def test_asking_for_the_covariance_leaves_later_predictions_as_they_were():
     for start in (2, 4):
         process.predict(NEW[start : start + 2, :4], return_cov=True)
     np.testing.assert_array_equal(process.predict(NEW[:2, :4]), before)
+
+
+def test_a_named_back_end_takes_settings():
+    kernel = FidelityKernel(AeRot(), "shots").set_params(backend__shots=7)
+    assert kernel.estimate(X[:2]).shots == 7
+    assert kernel.set_params(backend__seed=3, backend="noisy:fez").backend == Noisy("fez", seed=3)
