@@ -98,7 +98,7 @@ def _polynomials(samples: int, decay: float, count: int) -> Floats:
     roots = np.sqrt(weights / weights.sum())
     basis = np.zeros((count, samples))
     basis[0] = roots
-    for degree in range(1, min(count, np.count_nonzero(weights > 1e-24))):
+    for degree in range(1, min(count, int(np.count_nonzero(weights > 1e-24)))):
         row = basis[degree - 1] * ages
         for _ in range(2):  # Once leaves rounding errors that grow with the degree.
             row -= basis[:degree].T @ (basis[:degree] @ row)

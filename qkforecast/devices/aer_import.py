@@ -44,7 +44,7 @@ class AerNoise(Noise):
     def require_applicable(self, line: tuple[int, ...]) -> None:
         device = self.device
         offered = _gate_errors(self.model)
-        used = {
+        used: dict[int, list[tuple[str, tuple[int, ...]]]] = {
             1: [(name, (qubit,)) for qubit in line for name in (device.rz.name, device.sx.name)],
             2: [device.coupler(a, b)[:2] for a, b in pairwise(line)],
         }

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from cachetools import LRUCache, cached
 
+from qkforecast.arrays import Ints
 from qkforecast.circuits.loaders.choose import load, nominal_template
 from qkforecast.circuits.loaders.tree import load_exactly
 from qkforecast.circuits.template import BASIS, CX, CircuitBatch, Template
@@ -43,7 +44,8 @@ def compile_batch(
     line = line_for(device, batch, pairs=role is not Role.WHOLE)
     routed = route(batch.template)
     angles = routed.gate_angles(batch.values)
-    groups = [(np.arange(len(batch)), [routed.template], angles)]
+    rows: Ints = np.arange(len(batch))
+    groups = [(rows, [routed.template], angles)]
     if batch.amplitudes is not None:
         groups = [
             (

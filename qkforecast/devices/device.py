@@ -3,6 +3,7 @@
 import warnings
 from functools import cache
 from pathlib import Path
+from typing import TypeAlias
 
 from qiskit.providers import BackendV2
 
@@ -12,7 +13,7 @@ from qkforecast.devices.targets import device_from_backend
 from qkforecast.errors import InputError, unknown_name
 from qkforecast.settings import presets
 
-DeviceLike = str | Path | BackendV2 | Device
+DeviceLike: TypeAlias = str | Path | BackendV2 | Device
 CURRENT_FAMILIES = ("Heron", "Nighthawk", "Eagle")
 
 

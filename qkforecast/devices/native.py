@@ -118,13 +118,9 @@ def _native_gates(
             [(p, axis, -1, a) for p, turns in zip(places, frame, strict=True) for axis, a in turns]
             for frame in _CZ_FRAMES[coupler.gate]
         )
-        yield from (
-            *as_cx,
-            *before,
-            Step(coupler.gate, places, ticks=coupler.ticks),
-            *after,
-            *as_cx,
-        )
+        yield from as_cx + before
+        yield Step(coupler.gate, places, ticks=coupler.ticks)
+        yield from after + as_cx
 
 
 class _StepWriter:

@@ -3,7 +3,7 @@
 from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,7 +24,7 @@ FAMILIES: dict[str, type[FeatureMap | TimeAnsatz]] = {
     "amplitude": AmplitudeMap,
     "qpinn": TimeAnsatz,
 }
-CircuitLike = str | FeatureMap | TimeAnsatz | QuantumCircuit
+CircuitLike: TypeAlias = str | FeatureMap | TimeAnsatz | QuantumCircuit
 
 _T_MAX = 3.0
 
