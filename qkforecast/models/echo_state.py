@@ -1,6 +1,8 @@
 """An echo-state network: a fixed random recurrent layer with a ridge readout."""
 
-from functools import lru_cache, partial
+from contextlib import suppress
+from functools import cache, lru_cache, partial
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -80,16 +82,28 @@ class EchoStateNetwork(ReadoutForecaster):
         return np.hstack([np.concatenate(states), values[ends]])
 
     def _reservoir(self, channels: int, leak: float, radius: float, input_scale: float) -> Any:
-        from reservoirpy.nodes import Reservoir
-
         recurrent, inputs, bias = _weights(
             require_integer("units", self.units, 10, 2_000),
             channels,
             require_integer("random_state", self.random_state, 0),
         )
-        reservoir = Reservoir(W=radius * recurrent, Win=input_scale * inputs, bias=bias, lr=leak)
+        reservoir = _reservoirpy().nodes.Reservoir(
+            W=radius * recurrent, Win=input_scale * inputs, bias=bias, lr=leak
+        )
         reservoir.initialize(np.zeros(channels))
         return reservoir
+
+
+@cache
+def _reservoirpy() -> Any:
+    """The package, without the empty folder that each process's import of it leaves behind."""
+    import reservoirpy
+
+    folder = Path(getattr(reservoirpy, "_TEMPDIR", ""))
+    if folder.name.startswith("reservoirpy-temp-"):
+        with suppress(OSError):  # The user's own calls may have filled it.
+            folder.rmdir()
+    return reservoirpy
 
 
 @lru_cache(maxsize=2)
