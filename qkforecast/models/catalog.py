@@ -18,7 +18,12 @@ from qkforecast.models.baselines import LinearForecaster, NextGenerationReservoi
 from qkforecast.models.echo_state import EchoStateNetwork
 from qkforecast.models.fidelity_kernel import FidelityKernel
 from qkforecast.models.forecaster import KernelForecaster
-from qkforecast.models.history import run_echo_state, run_on_every_window, run_on_windows
+from qkforecast.models.history import (
+    run_bounded,
+    run_echo_state,
+    run_on_every_window,
+    run_on_windows,
+)
 from qkforecast.models.quantum_reservoir import QuantumReservoir
 from qkforecast.models.recency import RecencyKernel
 from qkforecast.settings import Settings
@@ -97,20 +102,26 @@ _FEATURE_MAPS: dict[str, Callable[..., FeatureMap]] = {
     "amplitude": AmplitudeMap,
 }
 
+# The kernel paper's four models follow its protocol, which has no bounds.
 CATALOG = {
     "aerot": Model("The paper's kernel, one circuit per channel", _fidelity, quantum=True),
-    "joint": Model("All channels in one four-qubit circuit", _fidelity, quantum=True),
+    "joint": Model(
+        "All channels in one four-qubit circuit", _fidelity, quantum=True, run=run_bounded
+    ),
     "amplitude": Model("Amplitude encoding alone", _fidelity, quantum=True),
     "qrc": Model(
         "A quantum reservoir on the last five samples",
         lambda r: QuantumReservoir(r.backend, r.options.mitigation, gap=r.gap, random_state=r.seed),
         quantum=True,
         seeded=True,
+        run=run_bounded,
     ),
     "rbf": Model("An RBF kernel per channel", lambda r: _ridge(RBF(), r)),
     "matern": Model("A Matérn-5/2 kernel per channel", lambda r: _ridge(Matern(nu=2.5), r)),
     "recency": Model(
-        "One RBF kernel on the latest samples of all channels", lambda r: _ridge(RecencyKernel(), r)
+        "One RBF kernel on the latest samples of all channels",
+        lambda r: _ridge(RecencyKernel(), r),
+        run=run_bounded,
     ),
     "linear": Model("Ridge autoregression", lambda r: LinearForecaster(gap=r.gap)),
     "persistence": Model("The last value", lambda r: Persistence()),

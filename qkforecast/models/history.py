@@ -8,12 +8,18 @@ from qkforecast.arrays import Floats, Ints
 from qkforecast.data.gaps import filled, usable_ends
 from qkforecast.data.splits import Split, Windows
 from qkforecast.data.windows import cut_windows
+from qkforecast.models.bounds import bounded
 
 MAX_DENSE_WINDOWS = 3_000
 
 
 def run_on_windows(model: Any, split: Split) -> Floats:
     return model.fit(split.train.inputs, split.train.targets).predict(split.test.inputs)
+
+
+def run_bounded(model: Any, split: Split) -> Floats:
+    train = split.train
+    return bounded(run_on_windows(model, split), split.test.inputs, train.inputs, train.targets)
 
 
 def run_on_every_window(model: Any, split: Split) -> Floats:

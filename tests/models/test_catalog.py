@@ -1,5 +1,8 @@
 import json
+import os
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -96,6 +99,23 @@ def test_aerot_crosses_rbf_and_joint_beats_both():
     assert joint[1] > 0.97
 
 
+@pytest.mark.parametrize(("name", "seed"), [("recency", 7), ("joint", 9)])
+def test_a_window_unlike_any_in_training_does_not_run_away(name, seed):
+    split = make_split(DataSpec(columns=("z",), horizons=(10,)), seed)
+    fit = fit_predict(name, split)
+    reach = np.abs(split.train.targets).max()
+    assert np.abs(fit.estimator.predict(split.test.inputs)).max() > 4 * reach
+    assert np.abs(fit.predictions).max() < 2 * reach
+
+
+@pytest.mark.parametrize("rate", [1 / 80, -1 / 80])
+def test_the_bounds_let_a_forecast_follow_a_trend(rate):
+    split = make_split(DataSpec(), 0, Series(np.exp(rate * np.arange(300))[:, None], ("a",)))
+    fit = fit_predict("joint", split)
+    assert np.abs(fit.predictions - split.train.targets.mean()).max() > 1
+    np.testing.assert_array_equal(fit.predictions, fit.estimator.predict(split.test.inputs))
+
+
 @pytest.mark.parametrize(("shots", "least"), [(1024, 0.90), (280, 0.88)])
 def test_joint_survives_device_noise(shots, least):
     assert mean_r2("joint", (10,), range(5), "noisy:kingston", shots)[0] > least
@@ -153,6 +173,15 @@ def test_the_echo_state_network_forgets_what_it_skips():
     np.testing.assert_allclose(sparse, model.predict_series(values, ends)[[300, 800]], atol=1e-4)
     np.testing.assert_allclose(model.predict(values[None, 601:801, 0]), sparse[1:])
     np.testing.assert_allclose(sparse[:, 0], values[[299, 799]], atol=0.05)
+
+
+def test_the_echo_state_network_leaves_no_temporary_folder(tmp_path):
+    code = (
+        "import numpy; from qkforecast.models.echo_state import EchoStateNetwork;"
+        "EchoStateNetwork(10).fit(numpy.eye(5), numpy.arange(5))"
+    )
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"TMPDIR": tmp_path}, check=True)
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("count", [14, 3_500])
