@@ -20,10 +20,17 @@ def near(name: str, paper: float, measured: float, how: str = "") -> Claim:
 
 
 def signed(name: str, paper: float | str, measured: Interval | Resampled, sign: int) -> Claim:
-    """For a direction that the paper gives. One seed has no interval, and leaves it open."""
+    """For a direction that the paper gives, and its size if it gives one.
+
+    One seed has no interval, and leaves the claim open.
+    """
     found = Interval(measured.mean, measured.margin)
     rule = f"the 95% interval lies {'above' if sign > 0 else 'below'} 0"
+    holds = found.sign == sign
+    if not isinstance(paper, str):
+        rule += f", and either covers the paper's figure or is centred within {TOLERANCE:.0%} of it"
+        holds &= abs(found.mean - paper) <= max(TOLERANCE * abs(paper), found.margin or 0.0)
     if found.margin is None:
         return meets(name, paper, found.mean, None, rule)
     span = f"; it is {found.low:.3f} to {found.high:.3f}"
-    return meets(name, paper, found.mean, found.sign == sign, rule + span)
+    return meets(name, paper, found.mean, holds, rule + span)

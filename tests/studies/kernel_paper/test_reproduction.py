@@ -56,6 +56,11 @@ def test_a_direction_holds_only_when_its_interval_says_so():
     assert [signed("", "> 0", one, 1).holds for one in cases] == [True, False, False, None]
 
 
+def test_the_right_direction_is_not_enough_where_the_paper_gives_a_size():
+    cases = [Interval(0.1, 0.05), Interval(0.25, 0.01), Interval(0.2, 0.15), Interval(0.2, 0.3)]
+    assert [signed("", 0.3, one, 1).holds for one in cases] == [False, True, True, False]
+
+
 def test_a_mistake_exits_2(cli, tmp_path):
     (tmp_path / "taken").write_text("")
     assert cli("reproduce", "kernel", "--seeds", 0).code == 2
