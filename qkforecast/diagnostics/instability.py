@@ -7,15 +7,16 @@ from numpy.typing import ArrayLike
 
 from qkforecast.arrays import Floats, finite_array
 from qkforecast.data.splits import Split
-from qkforecast.data.system import System
+from qkforecast.data.systems import System, get_system
 from qkforecast.errors import InputError, require_integer, require_positive
 
 # Jacobians are taken about this many numbers at a time.
 _CHUNK_NUMBERS = 2**20
 
 
-def local_instability(system: System, states: ArrayLike) -> Floats:
+def local_instability(system: System | str, states: ArrayLike) -> Floats:
     """The largest real part among the Jacobian's eigenvalues, at raw (..., D) states."""
+    system = system if isinstance(system, System) else get_system(system)
     points = np.atleast_1d(finite_array("The states", states))
     if points.size == 0:
         raise InputError(f"The states have shape {points.shape}; give at least one state.")

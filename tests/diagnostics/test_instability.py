@@ -17,7 +17,7 @@ def lorenz_rate(x, y, z):
 
 
 def test_the_saddle_and_the_lobes_have_the_papers_rates():
-    rates = local_instability(get_system("lorenz63"), [[0, 0, 0], [72**0.5, 72**0.5, 27]])
+    rates = local_instability("lorenz63", [[0, 0, 0], [72**0.5, 72**0.5, 27]])
     assert rates == pytest.approx([11.83, 0.09], abs=0.005)
 
 

@@ -65,7 +65,14 @@ def fit_estimator(estimator: Any, split: Split) -> Fit:
     if isinstance(model, WindowRegressor):
         return Fit(run_on_windows(model, split), model.settings_, model)
     train, test = split.train, split.test
-    model.fit(train.inputs.reshape(len(train), -1), train.targets.reshape(len(train), -1).squeeze())
+    targets = train.targets.reshape(len(train), -1).squeeze()
+    try:
+        model.fit(train.inputs.reshape(len(train), -1), targets)
+    except ValueError as error:
+        raise InputError(
+            f"{type(model).__name__} cannot be fitted: {error} It gets one target for each horizon "
+            "and channel, so wrap a regressor of one output in MultiOutputRegressor."
+        ) from error
     predictions = np.reshape(model.predict(test.inputs.reshape(len(test), -1)), test.targets.shape)
     return Fit(predictions, [{"params": {}} for _ in split.horizons], model)
 

@@ -31,6 +31,7 @@ class Benchmark:
     Attributes:
         r2: Per model, (seeds, horizons). A model on fewer seeds has the first ones.
         times: The horizons in the system's time units.
+        tails: The tail lengths of the sweep: those of the paper that fit in the window.
         pair: The two models whose Gram matrices were diagnosed, if any.
     """
 
@@ -42,6 +43,7 @@ class Benchmark:
         self.dt: float = layout["dt"]
         self.lyapunov_time: float | None = layout["lyapunov_time"]
         self.times: Floats = (self.dt * np.array(self.horizons)).round(12)
+        self.tails = tuple(tail for tail in TAILS if tail <= self.window)
         self.pair: tuple[str, ...] = tuple(layout["pair"])
         self.models: tuple[str, ...] = tuple(layout["fits"])
         fits = {model: _values(store, tasks) for model, tasks in layout["fits"].items()}
@@ -117,16 +119,14 @@ class Benchmark:
         seeds = min(len(own), len(other))
         return GainAnalysis(instability[:seeds], own[:seeds], other[:seeds])
 
-    def sensitivities(
-        self, model: str, rival: str, horizon: int, tails: Sequence[int] = TAILS
-    ) -> Floats:
+    def sensitivities(self, model: str, rival: str, horizon: int) -> Floats:
         """(tails, 2): how instability correlates with each one's RMSE; 0 where either is flat."""
-        pairs = [self.gain(model, rival, horizon, tail).sensitivities() for tail in tails]
+        pairs = [self.gain(model, rival, horizon, tail).sensitivities() for tail in self.tails]
         return np.array([[one.mean if one else 0.0 for one in pair] for pair in pairs])
 
-    def best_tail(self, model: str, rival: str, horizon: int, tails: Sequence[int] = TAILS) -> int:
+    def best_tail(self, model: str, rival: str, horizon: int) -> int:
         """The tail whose instability best predicts both models' errors."""
-        return tails[int(self.sensitivities(model, rival, horizon, tails).sum(axis=1).argmax())]
+        return self.tails[int(self.sensitivities(model, rival, horizon).sum(axis=1).argmax())]
 
     def positions(self, tail: int | None = None) -> Floats:
         """(seeds, windows, C): the mean z-scored value of each test window's tail."""

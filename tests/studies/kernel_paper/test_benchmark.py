@@ -6,6 +6,8 @@ from sklearn.gaussian_process.kernels import RBF
 from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.svm import SVR
 
 from qkforecast import AeRot, Exact, FidelityKernel, InputError, KernelForecaster, Shots
 from qkforecast.data.splits import DataSpec, make_split
@@ -170,3 +172,16 @@ def test_a_question_that_the_results_cannot_answer_is_explained(paper):
     ]:
         with pytest.raises(InputError, match=message):
             call()
+
+
+def test_the_tail_sweep_stops_at_the_window():
+    found = benchmark(["aerot", "rbf"], **SMALL)
+    assert found.tails == (1, 2, 4, 8)
+    assert found.sensitivities("aerot", "rbf", 3).shape == (4, 2)
+    assert found.best_tail("aerot", "rbf", 3) in found.tails
+
+
+def test_a_regressor_of_one_output_is_told_how_to_enter():
+    with pytest.raises(InputError, match="MultiOutputRegressor"):
+        benchmark([SVR()], **SMALL)
+    assert benchmark({"svr": MultiOutputRegressor(SVR())}, **SMALL).score("svr", 3).mean > 0

@@ -17,7 +17,7 @@ from qkforecast.studies.kernel_paper.design import (
     MECHANISM_HORIZON,
     TAIL_HORIZONS,
 )
-from qkforecast.studies.kernel_paper.outcome import TAIL, TAILS, Benchmark
+from qkforecast.studies.kernel_paper.outcome import TAIL, Benchmark
 
 _INSTABILITY = "tail instability"
 
@@ -102,13 +102,13 @@ def deciles(gain: GainAnalysis, model: str) -> Figure:
 
 
 def tail_lengths(part: Benchmark, model: str, rival: str, horizons: tuple[int, ...]) -> Figure:
-    tails = [tail for tail in TAILS if tail <= part.window]
+    tails = part.tails
     figure, grid = new_figure(1, len(horizons), width=9.5, height=2.9, sharey=True, squeeze=False)
     for axes, horizon in zip(grid[0], horizons, strict=True):
-        sweep = part.sensitivities(model, rival, horizon, tails)
+        sweep = part.sensitivities(model, rival, horizon)
         for name, values in zip((model, rival), sweep.T, strict=True):
             axes.plot(tails, values, marker="o", color=colour(name), label=plain(name))
-        axes.axvline(part.best_tail(model, rival, horizon, tails), color=GREY, linewidth=0.8)
+        axes.axvline(part.best_tail(model, rival, horizon), color=GREY, linewidth=0.8)
         axes.set_xscale("log", base=2)
         axes.set_xticks(tails, map(str, tails))
         axes.set(title=f"{horizon * part.dt:.2f} ahead", xlabel="tail, samples")
