@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qkforecast.arrays import Floats
+from qkforecast.arrays import Floats, Ints
 from qkforecast.backends.base import Backend
 from qkforecast.backends.resolve import resolve_backend
 from qkforecast.data.gaps import usable_ends
@@ -16,14 +16,32 @@ from qkforecast.data.splits import Split, Windows
 from qkforecast.data.windows import cut_windows
 from qkforecast.errors import InputError
 from qkforecast.models import catalog
+from qkforecast.models.baselines import LinearForecaster
 from qkforecast.models.blending import blend
+from qkforecast.models.history import run_on_windows
 from qkforecast.models.metrics import rmse
 from qkforecast.models.windowed import WindowRegressor
 
 MEMBERS = ("persistence", "linear", "ngrc", "esn", "recency", "joint")
+CHANGES = "linear_changes"
 # The shares of the training windows at which the two backtest blocks start and end.
 _BLOCKS = ((0.6, 0.8), (0.8, 1.0))
 _SCORED_WINDOWS = 150
+# With fewer independent forecasts, a ranking for each horizon is mostly noise.
+_SHORT_BACKTEST = 32
+
+
+class _LinearChanges(LinearForecaster):
+    """Autoregression on changes, which still holds where a trend leaves the training range."""
+
+    def features(self, windows: Floats, /, **params: Any) -> Floats:
+        return super().features(np.diff(windows, prepend=windows[:, :, :1]), **params)
+
+    def fit(self, X: Any, y: Any, positions: Ints | None = None) -> Self:
+        return super().fit(X, y - X[:, None, :, -1], positions)
+
+    def predict(self, X: Any) -> Floats:
+        return super().predict(X) + X[:, None, :, -1]
 
 
 class AutoForecaster(WindowRegressor):
@@ -33,12 +51,13 @@ class AutoForecaster(WindowRegressor):
 
     Attributes:
         blends_: Per horizon, the backtest's errors and the weights; `.verdict()` puts it in words.
+            After a short backtest all horizons share one, from the errors' geometric mean.
         settings_: The same as JSON values: `winner`, `blend`, `backtest_rmse` and `verdict`.
     """
 
     def __init__(
         self,
-        models: Sequence[str] = MEMBERS,
+        models: Sequence[str] = (*MEMBERS, CHANGES),
         *,
         backend: Backend | str | None = None,
         options: "catalog.ModelOptions | None" = None,
@@ -53,11 +72,13 @@ class AutoForecaster(WindowRegressor):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         windows, targets = self._remember_shapes(X, y)
-        # Persistence needs each target to be one of the channels.
+        # Starting from the last value needs each target to be one of the channels.
         repeats = windows.shape[1] in (1, targets.shape[2])
-        names = [name for name in self._names() if repeats or name != "persistence"]
+        names = [name for name in self._names() if repeats or name not in ("persistence", CHANGES)]
 
         def fitted(name: str, rows: slice) -> Any:
+            if name == CHANGES:
+                return _LinearChanges(gap=self.gap).fit(windows[rows], targets[rows])
             model = catalog.build_model(name, gap=self.gap, **self._shared())
             return model.fit(windows[rows], targets[rows])
 
@@ -80,6 +101,8 @@ class AutoForecaster(WindowRegressor):
         """Forecast a split's test windows. Each model sees as much as it does on its own."""
 
         def forecast(name: str, part: Split) -> Floats:
+            if name == CHANGES:
+                return run_on_windows(_LinearChanges(gap=part.gap), part)
             return catalog.fit_predict(name, part, **self._shared()).predictions
 
         parts = [_inner_split(split, *block) for block in _blocks(len(split.train), split.gap)]
@@ -110,10 +133,13 @@ class AutoForecaster(WindowRegressor):
         independent: float,
     ) -> None:
         forecasts = {name: np.concatenate(backtest(name)) for name in names}
-        self.blends_ = [
-            blend({name: rmse(truth[:, h], forecasts[name][:, h]) for name in names}, independent)
-            for h in range(truth.shape[1])
-        ]
+        horizons = range(truth.shape[1])
+        errors = np.array(
+            [[rmse(truth[:, h], forecasts[n][:, h]) for n in names] for h in horizons]
+        )
+        if independent < _SHORT_BACKTEST:
+            errors[:] = (errors ** (1 / len(errors))).prod(axis=0)
+        self.blends_ = [blend(dict(zip(names, row, strict=True)), independent) for row in errors]
         self.settings_ = [
             {
                 "params": {},

@@ -8,7 +8,7 @@ from qkforecast.backends.exact import Exact
 from qkforecast.data.series import Series
 from qkforecast.data.splits import DataSpec, make_split
 from qkforecast.errors import InputError
-from qkforecast.models.auto import AutoForecaster
+from qkforecast.models.auto import CHANGES, AutoForecaster
 from qkforecast.models.blending import blend
 from qkforecast.models.catalog import fit_predict
 
@@ -31,6 +31,17 @@ def test_a_clear_winner_is_used_as_it_is():
     assert model.settings_[0]["blend"] == {"recency": 1.0}
 
 
+def test_a_trend_is_followed_past_the_training_range():
+    walk = (1 + np.random.default_rng(0).normal(size=(160, 1))).cumsum(axis=0)
+    split = make_split(DataSpec(), source=Series(walk, ("a",)))
+    model = AutoForecaster(("persistence", "recency", CHANGES))
+    errors = (model.run(split) - split.test.targets) * split.std
+    # Ten steps of this walk stray by √10 from their drift.
+    assert np.sqrt(np.mean(errors[:, -1] ** 2)) < 5
+    assert model.settings_[0]["winner"] == CHANGES
+    assert all(horizon == model.settings_[0] for horizon in model.settings_)
+
+
 def test_the_test_span_changes_no_weight():
     spec = DataSpec(data="sunspots", horizons=(2, 6))
     split = make_split(spec)
@@ -45,7 +56,7 @@ def test_the_test_span_changes_no_weight():
 def test_it_is_an_estimator_on_windows():
     X = np.random.default_rng(0).normal(size=(100, 2, 4))
     y = X[:, 0, -1] - 2 * X[:, 1, -3]
-    model = clone(AutoForecaster(QUICK)).fit(X[:80], y[:80])
+    model = clone(AutoForecaster((*QUICK, CHANGES))).fit(X[:80], y[:80])
     assert model.predict(X[80:]) == pytest.approx(y[80:], abs=1e-4)
     assert model.settings_[0]["winner"] == "linear"
 
