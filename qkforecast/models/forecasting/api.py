@@ -58,10 +58,10 @@ def forecast(
         return Record(origins, forecasts)
 
     records: list[Record] = []
-    scored = []
+    scored, history = [], None
     for origins in plan.folds:
         known = origins[0] + 1
-        history = History(values, known, plan, backend)
+        history = History(values, known, plan, backend, history)
         record = run(history, origins, names)
         # A fold is scored with the weights and intervals that earlier folds alone would give.
         if records:
@@ -69,7 +69,7 @@ def forecast(
             scored.append((record.truth(values), *earlier.forecast(record.forecasts)))
         records.append(record)
 
-    history = History(values, len(values), plan, backend)
+    history = History(values, len(values), plan, backend, history)
     calibration = Calibration(joined(records), values, history.channels, spec.level)
     last = run(history, np.array([len(values) - 1]), calibration.blend.weights)
     value, lower, upper = (part[0] for part in calibration.forecast(last.forecasts))
@@ -145,7 +145,7 @@ def _notes(
         if spoiled:
             yield f"Left out {spoiled:,} training windows that touch a gap."
     elif spec.model == "auto":
-        yield "There are too few windows to train on, so only persistence and theta competed."
+        yield "There are too few windows to train on, so only the simple models competed."
     if spec.fill and np.isnan(values).any():
         yield f"Filled gaps in the inputs ({spec.fill}); no target is a filled value."
     if quantum := [name for name in learned if is_quantum(name)]:

@@ -6,16 +6,26 @@ from qkforecast.arrays import Floats, Ints
 from qkforecast.backends.base import Backend
 from qkforecast.data.gaps import filled
 from qkforecast.models.forecasting.plan import Plan
-from qkforecast.models.forecasting.predictors import Adjusted, Learned, Smoothing
+from qkforecast.models.forecasting.predictors import Adjusted, Drift, Learned, Smoothing, Tuning
 from qkforecast.models.forecasting.preparation import prepare
 
-UNTRAINED = ("persistence", "theta")
+UNTRAINED = ("persistence", "theta", "drift")
 
 
 class History:
-    """The trends, seasons and scales of `values[:known]`. Later rows only start forecasts."""
+    """The trends, seasons and scales of `values[:known]`. Later rows only start forecasts.
 
-    def __init__(self, values: Floats, known: int, plan: Plan, backend: Backend) -> None:
+    The models keep the settings found for an `earlier` history, where those still apply.
+    """
+
+    def __init__(
+        self,
+        values: Floats,
+        known: int,
+        plan: Plan,
+        backend: Backend,
+        earlier: "History | None" = None,
+    ) -> None:
         self._plan, self._backend, spec = plan, backend, plan.spec
         past, self._targets = values[:known], values[:, : plan.targets]
         self.channels = [
@@ -28,6 +38,12 @@ class History:
         self._all = Adjusted(filled(levels, spec.fill), trending)
         self._past = Adjusted(filled(levels[:known], spec.fill), trending)
         self._ends = plan.training_ends(past)
+        self._forms = [(one.log, one.trending, bool(one.seasons)) for one in self.channels]
+        self._settings: dict[str, Tuning | None] = {}
+        if earlier:
+            # Among many channels, one or two always waver without changing what a model needs.
+            alike = [old == new for old, new in zip(earlier._forms, self._forms, strict=True)]
+            self._settings = dict(earlier._settings) if np.mean(alike) >= 0.9 else {}
 
     def forecast(self, name: str, origins: Ints) -> Floats:
         """Fit the model on the past, and forecast from `origins`: (origins, steps, targets)."""
@@ -39,7 +55,12 @@ class History:
         pairs = zip(self.channels, np.moveaxis(adjusted, 2, 0), strict=False)
         return np.stack([channel.restore(part, samples) for channel, part in pairs], axis=2)
 
-    def _fit(self, name: str) -> Smoothing | Learned:
+    def _fit(self, name: str) -> Smoothing | Drift | Learned:
         if name == "theta":
             return Smoothing(self._past, self._plan)
-        return Learned(name, self._past, self._ends, self._plan, self._backend)
+        if name == "drift":
+            return Drift(self._past, self.channels[: self._plan.targets])
+        known = self._settings.get(name)
+        model = Learned(name, self._past, self._ends, self._plan, self._backend, known)
+        self._settings[name] = known or model.settings
+        return model

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.optimize import isotonic_regression
-from scipy.stats import norm, t
+from scipy.special import ndtri, stdtrit
 
 from qkforecast.arrays import Floats, Ints
 
@@ -22,10 +22,10 @@ def _column(errors: Floats, origins: Ints, level: float) -> Floats:
         width = np.quantile(sizes, level, method="weibull")
         if len(sizes) * (1 - level) < 3:
             # Too few errors lie beyond the quantile to place it, so a normal tail is the floor.
-            width = max(width, norm.ppf(tail) * np.sqrt(np.mean(sizes**2)))
+            width = max(width, ndtri(tail) * np.sqrt(np.mean(sizes**2)))
         # Forecasts that overlap share their errors, and so are less evidence than their number.
         independent = min(len(sizes), 2 * (np.ptp(origins[known]) + 1) / step)
-        widths.append(width * t.ppf(tail, max(3, independent)) / norm.ppf(tail))
+        widths.append(width * stdtrit(max(3, independent), tail) / ndtri(tail))
     rising = isotonic_regression(widths, weights=counts[scored]).x
     # Past the backtest's reach, the error grows as a random walk's does.
     return np.interp(steps, steps[scored], rising) * np.sqrt(

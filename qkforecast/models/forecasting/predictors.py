@@ -15,6 +15,7 @@ from qkforecast.models.catalog import build_model, is_quantum
 from qkforecast.models.echo_state import EchoStateNetwork
 from qkforecast.models.forecaster import KernelForecaster
 from qkforecast.models.forecasting.plan import Plan
+from qkforecast.models.forecasting.preparation import Channel
 from qkforecast.models.readout import ReadoutForecaster
 
 _READOUT_WINDOWS = 2000
@@ -22,6 +23,8 @@ _KERNEL_WINDOWS = 300
 _SAMPLED_WINDOWS = 120
 _MOST_INPUT_VALUES = 1_000_000
 _SEPARATE_HORIZONS = 12
+
+Tuning = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -70,11 +73,50 @@ def _smoothed(values: Floats, rate: float) -> Floats:
     return lfilter([rate], [1, rate - 1], values, zi=[(1 - rate) * start])[0]
 
 
+class Drift:
+    """The last level, plus the mean change so far for each step along a trend.
+
+    The line is straight in the series' own units, since growth in proportion seldom lasts.
+    """
+
+    def __init__(self, series: Adjusted, channels: list[Channel]) -> None:
+        self._channels = channels
+        levels = self._natural(series)
+        self._slopes = series.trending[: len(channels)] * np.diff(levels, axis=0).mean(axis=0)
+
+    def predict(self, series: Adjusted, origins: Ints, steps: int) -> Floats:
+        ahead = np.arange(1, steps + 1)[:, None]
+        lines = np.moveaxis(self._natural(series)[origins, None] + self._slopes * ahead, 2, 0)
+        pairs = zip(self._channels, lines, strict=True)
+        return np.stack([(one.linear(line) - one.mean) / one.scale for one, line in pairs], axis=2)
+
+    def _natural(self, series: Adjusted) -> Floats:
+        pairs = zip(self._channels, series.bridged().T, strict=False)
+        return np.stack([one.natural(part * one.scale + one.mean) for one, part in pairs], axis=1)
+
+
+class _ShortlistedReservoir(EchoStateNetwork):
+    shortlist: list[dict[str, Any]]
+
+    def candidates(self) -> list[dict[str, Any]]:
+        return [params for params in super().candidates() if params in self.shortlist]
+
+
 class Learned:
-    """A catalog model that predicts a block of steps, and is fed its own blocks to go further."""
+    """A catalog model that predicts a block of steps, and is fed its own blocks to go further.
+
+    Given the `settings` of an earlier fit, a kernel keeps them and a reservoir chooses among
+    them, which saves most of the work.
+    """
 
     def __init__(
-        self, name: str, series: Adjusted, ends: Ints, plan: Plan, backend: Backend
+        self,
+        name: str,
+        series: Adjusted,
+        ends: Ints,
+        plan: Plan,
+        backend: Backend,
+        settings: Tuning | None,
     ) -> None:
         self._plan, self._trending = plan, series.trending
         channels = series.levels.shape[1]
@@ -86,6 +128,12 @@ class Learned:
             most = _SAMPLED_WINDOWS
         most = min(most, max(100, _MOST_INPUT_VALUES // (channels * plan.window)))
         reservoir = isinstance(self._model, EchoStateNetwork)
+        if settings and reservoir:
+            self._model = _ShortlistedReservoir(**self._model.get_params())
+            self._model.shortlist = [horizon["params"] for horizon in settings]
+        elif isinstance(self._model, KernelForecaster):
+            self._model.set_params(settings=settings)
+        settled = len(ends) >= _KERNEL_WINDOWS
         self._driven = reservoir and plan.block == plan.spec.steps
         # A reservoir is run through every sample between its windows, so it takes adjacent ones.
         ends = ends[-most:] if self._driven else spread(ends, most)
@@ -98,6 +146,8 @@ class Learned:
         low, high = targets.min(axis=0), targets.max(axis=0)
         self._bounds = 1.5 * low - 0.5 * high, 1.5 * high - 0.5 * low
         self._fit(series, windows, ends, targets)
+        # A search on few windows is cheap, and a longer past may well overturn it.
+        self.settings: Tuning | None = self._model.settings_ if settled else None
 
     def _fit(self, series: Adjusted, windows: Floats, ends: Ints, targets: Floats) -> None:
         model, reach = self._model, self._plan.window + self._plan.block

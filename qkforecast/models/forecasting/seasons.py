@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,17 @@ class Season:
         return np.interp(samples, phases, self.profile, period=self.period)
 
 
+class _Trial(NamedTuple):
+    """`evidence` is the season's gain on held-out cycles, in units of what chance may give.
+
+    `held_out` is its effect on the latest samples, as the other cycles tell it, or NaN.
+    """
+
+    evidence: float
+    season: Season
+    held_out: Floats
+
+
 def calendar_periods(times: "pd.Index | None") -> tuple[float, ...]:
     """A day, a week and a year in samples; without dates, the periods that those usually have."""
     if not isinstance(times, pd.DatetimeIndex):
@@ -50,8 +62,14 @@ def find_seasons(values: Floats, periods: Sequence[float], *, forced: bool) -> l
     left = [period for period in periods if len(values) >= FEWEST_CYCLES * period]
     seasons: list[Season] = []
     while left and len(seasons) < _MOST_SEASONS:
-        evidence, season = max((_fit(values, period) for period in left), key=lambda fit: fit[0])
-        if evidence <= (0 if forced else 1):
+        trials = sorted((_fit(values, period) for period in left), key=lambda one: -one.evidence)
+        # The autoregression is the dear test, so it waits until a season would be taken.
+        passing = (
+            one.season
+            for one in trials
+            if (one.evidence > 0 if forced else one.evidence > 1 and _helps(values, one.held_out))
+        )
+        if (season := next(passing, None)) is None:
             break
         seasons.append(season)
         left.remove(season.period)
@@ -59,15 +77,15 @@ def find_seasons(values: Floats, periods: Sequence[float], *, forced: bool) -> l
     return seasons
 
 
-def _fit(values: Floats, period: float) -> tuple[float, Season]:
-    """The season, and its gain on held-out cycles in units of what chance may give."""
+def _fit(values: Floats, period: float) -> _Trial:
     bins = round(period)
     first = max(0, len(values) - int(_MOST_CYCLES * period))
     wiggle = _detrended(values[first:], bins)
+    held_out = np.full(len(wiggle), np.nan)
     samples = first + np.flatnonzero(~np.isnan(wiggle))
     wiggle = wiggle[samples - first]
     if len(wiggle) < 1.5 * period or not wiggle.any():
-        return 0.0, Season(period, np.zeros(1))
+        return _Trial(0.0, Season(period, np.zeros(1)), held_out)
     phase = np.round(samples * bins / period).astype(np.intp) % bins
     age = (samples[-1] - samples) / period
     cycles = int(age[0]) + 1
@@ -80,30 +98,27 @@ def _fit(values: Floats, period: float) -> tuple[float, Season]:
         for part in (weights * wiggle, weights)
     )
     others = _spectrum(sums.sum(axis=0) - sums, counts.sum(axis=0) - counts)
-
-    def held_out(harmonics: int) -> Floats:
-        return np.fft.irfft(others[:, : harmonics + 1], bins)[fold, phase]
-
-    def trial(harmonics: int) -> tuple[float, float, int]:
-        guess = held_out(harmonics)
-        shrink = np.clip((weights * guess) @ wiggle / ((weights * guess) @ guess or 1.0), 0, 1)
-        gain = 1 - weights @ (wiggle - guess) ** 2 / (weights @ wiggle**2)
-        return float(gain), float(shrink), harmonics
-
-    gain, shrink, harmonics = max(trial(count) for count in _HARMONICS if count < bins)
+    harmonics = np.array([count for count in _HARMONICS if count < bins])
+    kept = np.arange(others.shape[1]) <= harmonics[:, None, None]
+    guesses = np.fft.irfft(others * kept, bins)[:, fold, phase]
+    losses = (wiggle - guesses) ** 2 @ weights
+    best = np.flatnonzero(losses == losses.min())[-1]
+    guess, gain = guesses[best], 1 - losses[best] / (weights @ wiggle**2)
+    shrink = np.clip((weights * guess) @ wiggle / ((weights * guess) @ guess or 1.0), 0, 1)
     spectrum = _spectrum(sums.sum(axis=0), counts.sum(axis=0))
-    profile = shrink * np.fft.irfft(spectrum[: harmonics + 1], bins)
-    season, evidence = Season(period, profile), gain / max(0.05, 0.8 / cycles)
-    if evidence > 1:
-        recent, adjusted = np.full((2, len(values) - first), np.nan)
-        recent[samples - first] = values[samples]
-        adjusted[samples - first] = values[samples] - shrink * held_out(harmonics)
-        # An oscillation that drifts in phase can repeat for a while. It is no season unless
-        # taking it out of held-out cycles also helps an autoregression.
-        lags = min(max(2, len(recent) // 30), _MOST_LAGS)
-        if _deviance(recent, lags) - _deviance(adjusted, lags) < _LEAST_HELP:
-            evidence = 1.0
-    return evidence, season
+    profile = shrink * np.fft.irfft(spectrum[: harmonics[best] + 1], bins)
+    held_out[samples - first] = shrink * guess
+    return _Trial(gain / max(0.05, 0.8 / cycles), Season(period, profile), held_out)
+
+
+def _helps(values: Floats, held_out: Floats) -> bool:
+    """Whether taking a season out of held-out cycles helps an autoregression.
+
+    An oscillation that drifts in phase can repeat for a while, but it fails this test.
+    """
+    recent = np.where(np.isnan(held_out), np.nan, values[-len(held_out) :])
+    lags = min(max(2, len(recent) // 30), _MOST_LAGS)
+    return _deviance(recent, lags) - _deviance(recent - held_out, lags) >= _LEAST_HELP
 
 
 def _deviance(values: Floats, lags: int) -> float:

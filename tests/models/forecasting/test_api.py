@@ -57,6 +57,27 @@ def test_each_model_continues_a_wave_in_its_units(model, strategy):
     assert result.values[:, 0] == pytest.approx(truth[80:], abs=8)
 
 
+def test_drift_continues_the_mean_change_in_the_series_units():
+    growth = 100 * 1.2 ** np.arange(15) * (1 + 0.01 * noise(15))
+    result = forecast(growth, 3, model="drift")
+    assert "logarithmic" in " ".join(result.notes)
+    expected = growth[-1] + np.arange(1, 4) * (growth[-1] - growth[0]) / 14
+    assert result.values[:, 0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("samples", "searches"), [(700, 1), (100, 5)])
+def test_a_kernel_is_tuned_once_when_it_has_all_its_windows(monkeypatch, samples, searches):
+    calls, search = [], KernelForecaster._search
+    monkeypatch.setattr(KernelForecaster, "_search", lambda *a: calls.append(1) or search(*a))
+    forecast(wave(samples) + 0.1 * noise(samples), 2, model="recency", season=0)
+    assert len(calls) == searches
+
+
+def test_a_reservoir_with_kept_settings_still_learns():
+    result = forecast(wave(700), 2, model="esn")
+    assert result.values[:, 0] == pytest.approx(wave(702)[-2:], abs=0.01)
+
+
 def test_persistence_is_the_last_value_whatever_the_season():
     values = 10 * np.sin(2 * np.pi * np.arange(100) / 12) + noise(100)
     assert forecast(values, 5, model="persistence").values == pytest.approx(values[-1])
@@ -84,7 +105,7 @@ def test_intervals_cover_futures_that_were_never_seen(level):
 
 
 @pytest.mark.parametrize("fill", [None, "linear"])
-@pytest.mark.parametrize("model", ["theta", "linear", "esn", "recency"])
+@pytest.mark.parametrize("model", ["theta", "drift", "linear", "esn", "recency"])
 def test_later_values_change_no_earlier_forecast(model, fill):
     values = (noise(200).cumsum() + 4 * np.sin(np.arange(200) * np.pi / 6))[:, None]
     values[[30, 125]] = np.nan
