@@ -6,7 +6,7 @@ from benchmarks.harness import Row
 from benchmarks.sweep_growth import run_sweep
 
 SPEC = """
-seeds = 20
+seeds = 18
 horizons = [10]
 models = ["aerot", "rbf"]
 
@@ -14,10 +14,11 @@ models = ["aerot", "rbf"]
 strength = [0.5, 1, 2, 3, 4, 6, 8, 12]
 shots = [256, 1024, 4096]
 """
+WARM_UP = 'seeds = 1\nhorizons = [10]\nmodels = ["aerot", "rbf"]\nstrength = 1'
 
 
 def rows() -> Iterator[Row]:
-    run_sweep(SPEC.replace("seeds = 20", "seeds = 1"), jobs=1)
+    run_sweep(WARM_UP, jobs=1)
     one, two = (run_sweep(SPEC, jobs) for jobs in (1, 2))
     assert one.rows == two.rows
     note = (

@@ -16,8 +16,10 @@ from qkforecast.studies.tasks import Task, attempt
 from qkforecast.studies.workers import DaskPool, LocalPool, Pool, Worker, WorkerDied
 
 MAX_JOBS = 512
-# How much work a worker is sent at once, and so about how much a kill can lose.
-_BATCH_SECONDS = 0.5
+# How much work a worker is sent at once, and so about how much a kill can lose. Between batches
+# it idles, since the threads that feed it wait for the interpreter while the caller computes.
+_BATCH_SECONDS = 2.0
+_SAVE_SECONDS = 0.5
 _MAX_BATCH = 64
 _POLL_SECONDS = 0.2
 _DEATHS_ALLOWED = 3
@@ -124,7 +126,7 @@ class _Run:
                 if unsaved and time.monotonic() >= save_at:
                     batch, unsaved = unsaved, []
                     store.put(batch)
-                    save_at = time.monotonic() + _BATCH_SECONDS
+                    save_at = time.monotonic() + _SAVE_SECONDS
                 if progress is not None:
                     progress(done, self._backlog.total)
         finally:
