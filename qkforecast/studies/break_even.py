@@ -10,7 +10,7 @@ from qkforecast.studies.entries import Entry
 from qkforecast.studies.scores import Interval
 
 AXES: tuple[str, ...] = ("strength", "shots")
-ENDS, ALWAYS, NEVER = "ends", "always ahead", "never ahead"
+ENDS, ALWAYS, NEVER, LATE = "ends", "always ahead", "never ahead", "starts behind"
 
 
 def along(entries: Iterable[Entry], axis: str) -> list[dict[str, Any]]:
@@ -55,7 +55,8 @@ def _crossings(curve: list[tuple[float, Interval]], axis: str) -> dict[str, Any]
         return float(np.exp(found)) if logarithmic and found is not None else found
 
     value = where(0)
-    without_end = ALWAYS if curve[0][1].mean > 0 else NEVER
+    ahead = [lead.mean > 0 for _, lead in curve]
+    without_end = ALWAYS if all(ahead) else LATE if any(ahead) else NEVER
     status = without_end if value is None else ENDS
     low, high = (where(1), where(-1)) if logarithmic else (where(-1), where(1))
     return {"status": status, "value": value, "low": low, "high": high}

@@ -78,6 +78,11 @@ def test_no_break_even_is_extrapolated(lead, status):
     assert (row["status"], row["value"]) == (status, None)
 
 
+def test_a_lead_that_appears_only_under_more_noise_is_not_called_never_ahead():
+    (row,) = break_even.along([quantum(-0.01, strength=1), quantum(0.01, strength=2)], "strength")
+    assert (row["status"], row["value"]) == ("starts behind", None)
+
+
 def test_the_best_depth_under_noise_stands_beside_the_best_without():
     depths = [
         depth.Depth(
