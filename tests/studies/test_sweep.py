@@ -88,7 +88,7 @@ def test_every_key_of_the_grid_changes_the_result(key, values, fixed):
     assert rows[0]["r2"] != rows[1]["r2"]
 
 
-def test_a_wider_grid_reuses_and_a_changed_preset_does_not(cli, spec, tmp_path):
+def test_a_wider_grid_reuses_and_a_changed_file_does_not(cli, spec, tmp_path):
     def counts():
         result = cli("sweep", spec, "--out", tmp_path / "run", "--jobs", 1, "--json").json
         return result["computed"], result["reused"]
@@ -101,6 +101,12 @@ def test_a_wider_grid_reuses_and_a_changed_preset_does_not(cli, spec, tmp_path):
     assert counts() == (12, 2)
     (spec.parent / "chip.toml").write_text('snapshot = "kingston"')
     assert counts() == (12, 2)
+    data = spec.parent / "data.csv"
+    before, lines = data.stat(), data.read_bytes().splitlines(keepends=True)
+    data.write_bytes(b"".join(lines[::-1]))
+    # Neither the file's size nor its date gives this edit away.
+    os.utime(data, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert counts() == (14, 0)
     stored = load_results(tmp_path / "run")
     assert stored.about["noise_presets"]["own.toml"]["depolarising"]["two_qubit"] == 0.02
     saved = pd.read_csv(tmp_path / "run" / "sweep.csv")
