@@ -14,11 +14,12 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 def write_csv(path: str | Path, rows: Sequence[Mapping[str, Any]]) -> Path:
     """Text that starts as a formula would gets a leading apostrophe. Numbers are kept in full."""
     names = list(dict.fromkeys(name for row in rows for name in row))
-    text = io.StringIO()
+    content = io.BytesIO()
+    text = io.TextIOWrapper(content, "utf-8", "replace", newline="", write_through=True)
     writer = csv.writer(text)
     writer.writerow(map(as_text, names))
     writer.writerows([as_text(row.get(name)) for name in names] for row in rows)
-    write_atomically(Path(path), text.getvalue().encode(errors="replace"))
+    write_atomically(Path(path), content.getvalue())
     return Path(path)
 
 

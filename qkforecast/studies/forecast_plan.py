@@ -39,6 +39,7 @@ class ForecastPlanner:
         self._windows: dict[tuple[DataSpec, int, bool], Resolved] = {}
         self._hashes: dict[tuple[Any, ...], list[str]] = {}
         self._checked: set[tuple[Any, ...]] = set()
+        self._settings: dict[Any, Any] = {}
 
     def add(
         self, model: str, spec: CompareSpec, venues: Sequence[Venue], point: dict[str, Any]
@@ -80,7 +81,7 @@ class ForecastPlanner:
         venue: Venue | None,
         point: dict[str, Any] | None = None,
     ) -> list[str]:
-        data, options = spec.data_spec, _options(spec, venue)
+        data, options = self._once(spec.data_spec), self._once(_options(spec, venue))
         key = model, data, options, venue and venue.fingerprint, spec.seed_list
         if key in self._hashes:
             return self._hashes[key]
@@ -98,6 +99,10 @@ class ForecastPlanner:
             tasks.append(Task(score_model, settings, group, label))
         self._hashes[key] = self._plan.add(tasks)
         return self._hashes[key]
+
+    def _once(self, settings: Any) -> Any:
+        """One object for equal settings, since the thousands of points of a grid keep theirs."""
+        return self._settings.setdefault(settings, settings)
 
     def _example(self, data: DataSpec, seed: int) -> Split:
         if data not in self._examples:
