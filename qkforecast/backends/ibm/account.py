@@ -11,8 +11,17 @@ class NoAccountError(InputError):
     """Neither the environment nor a saved account holds a key."""
 
 
-def open_runtime(instance: str | None) -> tuple[Any, dict[str, Any]]:
-    """A QiskitRuntimeService tied to one instance, and that instance's name, plan and CRN."""
+def origin_of(device: Any) -> tuple[Any, str | None]:
+    """The QiskitRuntimeService and the instance behind a signed-in back end, else two Nones."""
+    runtime = getattr(device, "service", None)
+    return (runtime, device._instance) if hasattr(runtime, "_account") else (None, None)
+
+
+def open_runtime(instance: str | None, like: Any = None) -> tuple[Any, dict[str, Any]]:
+    """A QiskitRuntimeService tied to one instance, and that instance's name, plan and CRN.
+
+    It has the account of the service `like`, if one is given, but connections of its own.
+    """
     from qiskit_ibm_runtime import QiskitRuntimeService
     from qiskit_ibm_runtime.accounts import AccountManager, AccountNotFoundError
 
@@ -22,7 +31,7 @@ def open_runtime(instance: str | None) -> tuple[Any, dict[str, Any]]:
         except AccountNotFoundError:
             return None
 
-    account = call("reading the saved account", find_account)
+    account = call("reading the saved account", find_account) if like is None else like._account
     if account is None:
         raise NoAccountError(
             "No IBM Quantum account was found. Set QISKIT_IBM_TOKEN to your API key, or save it "
@@ -30,7 +39,19 @@ def open_runtime(instance: str | None) -> tuple[Any, dict[str, Any]]:
         )
     hide_key(str(account.token))
     chosen = _choose(call("signing in", account.list_instances), instance or account.instance)
-    return call("signing in", lambda: QiskitRuntimeService(instance=chosen["crn"])), chosen
+
+    def sign_in() -> Any:
+        if like is None:
+            return QiskitRuntimeService(instance=chosen["crn"])
+        shared = ("channel", "token", "url", "verify", "private_endpoint")
+        return QiskitRuntimeService(
+            instance=chosen["crn"],
+            proxies=account.proxies and account.proxies.to_dict(),
+            url_resolver=like._url_resolver,
+            **{name: getattr(account, name) for name in shared},
+        )
+
+    return call("signing in", sign_in), chosen
 
 
 def _choose(instances: list[dict[str, Any]], named: str | None) -> dict[str, Any]:

@@ -4,11 +4,12 @@ import platform
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from qkforecast.arrays import Ints
+from qkforecast.backends.ibm.account import origin_of
 from qkforecast.backends.ibm.chunks import JobOptions, cut
 from qkforecast.backends.ibm.devices import freeze, ibm_name, live_device, thaw
 from qkforecast.backends.ibm.journal import Journal, split_keys
@@ -34,7 +35,8 @@ class IBM(SamplingBackend):
     that training and test circuits run on the same qubits.
 
     Args:
-        device: IBM's name for it, such as "ibm_kingston", or "best".
+        device: IBM's name for it, such as "ibm_kingston", or "best". A back end from a
+            QiskitRuntimeService brings that service's account and instance.
         max_seconds: The most QPU time that all jobs in the folder may cost together, whichever
             object or process sent them. Without it nothing is sent.
         run_dir: The journal's folder; by default qkforecast-ibm in the working directory.
@@ -77,6 +79,22 @@ class IBM(SamplingBackend):
         # Clones and pickles carry these, so that they all charge one ledger wherever they run.
         self._origin = Path.cwd()
         self._host = platform.node()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A signed-in back end holds the key, so a pickle only names it and its instance."""
+        state = dict(super().__getstate__())
+        runtime, instance = origin_of(self.device)
+        if runtime is not None:
+            state.update(device=ibm_name(self.device), instance=self.instance or instance)
+        return state
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.__copy__()
 
     @property
     def folder(self) -> Path:
@@ -147,7 +165,8 @@ class IBM(SamplingBackend):
         return RunStore(self.folder)
 
     def _tracker(self, store: RunStore) -> Tracker:
-        return Tracker(Journal(store), self.instance, _say)
+        runtime, instance = origin_of(self.device)
+        return Tracker(Journal(store), self.instance or instance, _say, runtime)
 
     def _sender(self, tracker: Tracker) -> Sender:
         if self.max_seconds is None:

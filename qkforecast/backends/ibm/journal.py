@@ -12,6 +12,7 @@ from qiskit import qpy
 
 from qkforecast.arrays import Ints
 from qkforecast.backends.ibm.chunks import Chunk, Circuits, JobOptions
+from qkforecast.errors import RunError
 from qkforecast.store import RunStore, to_json
 
 KEY_BYTES = 16
@@ -94,12 +95,16 @@ class Journal:
                 )
 
     def chunk(self, name: str) -> Chunk:
-        ((options, keys, templates, arrays),) = self.store.query(
-            "SELECT options, keys, templates, arrays FROM ibm_chunks WHERE name = ?", (name,)
-        )
+        options, keys, templates, arrays = self._row(name, "options, keys, templates, arrays")
         seconds, *values = _unpack(arrays)
         parts = map(Circuits, qpy.load(io.BytesIO(templates)), values, seconds.tolist())
         return Chunk(JobOptions.model_validate_json(options), tuple(parts), split_keys(keys))
+
+    def _row(self, name: str, columns: str) -> Any:
+        rows = self.store.query(f"SELECT {columns} FROM ibm_chunks WHERE name = ?", (name,))
+        if not rows:
+            raise RunError("Another process has withdrawn this work. Run the same command again.")
+        return rows[0]
 
     def names(self) -> list[str]:
         return [name for (name,) in self.store.query("SELECT name FROM ibm_chunks ORDER BY rowid")]
@@ -133,6 +138,8 @@ class Journal:
 
     def save(self, attempt: Attempt) -> None:
         with self.store.transaction() as connection:
+            # In one transaction with the intent, so that no job outlives the record of its pairs.
+            self._row(attempt.chunk, "name")
             row = (attempt.id, attempt.chunk, to_json(asdict(attempt)))
             cursor = connection.execute("REPLACE INTO ibm_attempts VALUES (?, ?, ?)", row)
             attempt.id = cursor.lastrowid

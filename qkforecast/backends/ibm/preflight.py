@@ -8,6 +8,7 @@ from qiskit.transpiler import Target
 
 from qkforecast.backends.ibm import limits
 from qkforecast.backends.ibm.chunks import Chunk
+from qkforecast.backends.ibm.journal import Attempt
 from qkforecast.errors import InputError
 
 
@@ -64,16 +65,24 @@ def _first_fault(circuit: QuantumCircuit, target: Target) -> str | None:
     return None
 
 
-def check_budget(caps: float, committed: float, max_seconds: float) -> None:
-    """Raise InputError unless jobs with these `caps` fit beside what is `committed`."""
-    if committed + caps > max_seconds:
-        left = max(max_seconds - committed, 0)
-        raise InputError(
-            f"This work may take {caps:,.0f} QPU seconds, but {left:,.1f} are left of the budget "
-            f"of {max_seconds:,g}; the run folder's earlier jobs have used or reserved "
-            f"{committed:,.1f}. It was not sent. Use fewer shots or windows, or raise max_seconds "
-            f"(--max-seconds) to {np.ceil(committed + caps):.0f}."
-        )
+def check_budget(caps: float, earlier: Sequence[Attempt], max_seconds: float) -> None:
+    """Raise InputError unless jobs with these `caps` fit beside the `earlier` ones."""
+    committed = sum(attempt.committed_seconds for attempt in earlier)
+    if committed + caps <= max_seconds:
+        return
+    facts = [
+        f"This work may take {caps:,.0f} QPU seconds, but {max(max_seconds - committed, 0):,.1f} "
+        f"are left of the budget of {max_seconds:,g}, so it was not sent."
+    ]
+    if wasted := sum(a.committed_seconds for a in earlier if not a.is_live and a.state != "done"):
+        facts.append(f"Failed or cancelled jobs count for {wasted:,.1f} s.")
+    if unbilled := sum(attempt.cap for attempt in earlier if attempt.seconds is None):
+        facts.append(f"Jobs without a bill yet hold {unbilled:,} s, and may free some later.")
+    needed = int(np.ceil(committed + caps))
+    raise InputError(
+        f"{' '.join(facts)} To go on, raise max_seconds (--max-seconds {needed}). Counts on disk "
+        "are not paid for again, and new work can also take fewer shots."
+    )
 
 
 def check_quota(seconds: float, remaining: float | None, instance: str) -> None:

@@ -82,10 +82,12 @@ class Sender:
             quote = self._check(chunks, backend)
         approve(quote)
         with tracker.service.batch(backend) if self.mode == "batch" else nullcontext(backend) as to:
-            for chunk in chunks:
+            doubtful = 0
+            for index, chunk in enumerate(chunks):
                 self._await_room()
                 with self.journal.store.exclusive():
-                    self._send_one(chunk, to)
+                    later = sum(map(self._cap, chunks[index + 1 :]))
+                    doubtful += self._send_one(chunk, to, reserved=later + doubtful)
         return quote
 
     def _check(self, chunks: list[Chunk], backend: Any) -> Quote:
@@ -95,7 +97,7 @@ class Sender:
         if not service.is_operational(backend):
             raise RunError(f"{backend.name} is offline. Nothing was sent; try again later.")
         cap = sum(map(self._cap, chunks))
-        check_budget(cap, self.journal.committed_seconds(), self.max_seconds)
+        check_budget(cap, self.journal.attempts(), self.max_seconds)
         seconds, remaining = sum(chunk.seconds for chunk in chunks), service.remaining_seconds()
         # The quota does not yet show our own jobs in the queue.
         waiting = {attempt.chunk for attempt in self.journal.attempts() if attempt.is_live}
@@ -120,28 +122,32 @@ class Sender:
             time.sleep(pause)
             self.tracker.collect(pending, wait=False)
 
-    def _send_one(self, chunk: Chunk, to: Any) -> None:
-        """Leave `chunk` with one job. The caller holds the folder's lock."""
+    def _send_one(self, chunk: Chunk, to: Any, reserved: float) -> int:
+        """Leave `chunk` with one job. The caller holds the folder's lock.
+
+        A request without an answer may yet prove to be a job, so it is repeated only if the budget
+        holds both copies beside what is `reserved`. Returns the caps of such requests.
+        """
         tracker = self.tracker
         rate_pauses = iter(limits.RATE_LIMIT_PAUSES)
-        unanswered = 0
-        if chunk.name not in self.journal.names():
-            raise RunError("Another process has withdrawn this work. Run the same command again.")
+        doubtful: list[int] = []
         # Another process may have sent it, or died trying, since we looked.
         if any(attempt.state == SENDING for attempt in self.journal.attempts(chunk.name)):
             tracker.await_unanswered(chunk.name)
         while tracker.needs_sending(chunk.name):
             cap = self._cap(chunk)
-            check_budget(cap, self.journal.committed_seconds(), self.max_seconds)
+            check_budget(cap, self.journal.attempts(), self.max_seconds)
             attempt = Attempt(chunk.name, tracker.service.instance, cap)
             try:
                 self._attempt(attempt, chunk, to)
             except UnansweredError as error:
-                unanswered += 1
                 tracker.await_unanswered(chunk.name)
                 if self._has_job(attempt):
-                    return
-                if error.under_way or unanswered == limits.UNANSWERED_ATTEMPTS:
+                    break
+                doubtful.append(cap)
+                spare = self.max_seconds - self.journal.committed_seconds() - reserved
+                exhausted = len(doubtful) == limits.UNANSWERED_ATTEMPTS
+                if error.under_way or exhausted or sum(doubtful) + cap > spare:
                     raise
             except ServiceError as error:
                 if error.status != 429 or (pause := next(rate_pauses, None)) is None:
@@ -152,7 +158,8 @@ class Sender:
                 tracker.notify(f"Submitted job {attempt.job_id}.")
                 # A gateway on the way may have sent it twice.
                 tracker.reconcile(chunk.name)
-                return
+                break
+        return sum(doubtful)
 
     def _has_job(self, attempt: Attempt) -> bool:
         return any(a.job_id for a in self.journal.attempts(attempt.chunk) if a.id == attempt.id)

@@ -1,6 +1,6 @@
 """IBM's service, reduced to the calls that we need and made safe to retry.
 
-This is the only file that reaches below the client's public interface. It does so to stop the
+Only this file and account.py reach below the client's public interface. Here it is to stop the
 client from resending a job, and to page through jobs without trusting the server's count.
 """
 
@@ -79,8 +79,8 @@ class _Transport(HTTPAdapter):
 class Service:
     """A connection to one instance. Every method ends in time, with a result or a clear error."""
 
-    def __init__(self, instance: str | None = None) -> None:
-        self._runtime, chosen = open_runtime(instance)
+    def __init__(self, instance: str | None = None, like: Any = None) -> None:
+        self._runtime, chosen = open_runtime(instance, like)
         self.instance: str = chosen["crn"]
         self.description = f"{chosen['name']} ({chosen['plan']} plan, {chosen['pricing_type']})"
         self._api = self._runtime._get_api_client(self.instance)
@@ -199,10 +199,12 @@ class Service:
         except ServiceError:
             return None
         usage, times = metrics.get("usage") or {}, metrics.get("timestamps") or {}
+        charge = usage.get("qpu_charge_time_seconds")
         if usage.get("status", "pending") != "pending":
-            return usage.get("qpu_charge_time_seconds")
+            # A job that has run is never free, whatever the status calls its bill.
+            return None if job.state == "done" and not charge else charge
         never_ran = job.state != "done" and times.get("created") and not times.get("running")
-        return 0.0 if never_ran and not usage.get("qpu_charge_time_seconds") else None
+        return 0.0 if never_ran and not charge else None
 
     def counts(self, job_id: str, chunk: Chunk) -> list[Ints]:
         def download() -> list[Ints]:

@@ -3,7 +3,10 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from qkforecast.backends.ibm import limits
 from qkforecast.backends.ibm.calls import ServiceError
@@ -33,14 +36,22 @@ def leading(attempts: Sequence[Attempt]) -> Attempt | None:
 
 
 class Tracker:
-    """Follows the jobs of a journal. It signs in only when the disk cannot answer."""
+    """Follows the jobs of a journal. It signs in only when the disk cannot answer.
+
+    Args:
+        like: A QiskitRuntimeService, whose account replaces the user's default one.
+    """
 
     def __init__(
-        self, journal: Journal, instance: str | None = None, notify: Notify = lambda _: None
+        self,
+        journal: Journal,
+        instance: str | None = None,
+        notify: Notify = lambda _: None,
+        like: Any = None,
     ) -> None:
         self.journal = journal
         self.notify = notify
-        self._instance = instance
+        self._instance, self._like = instance, like
 
     @cached_property
     def service(self) -> Service:
@@ -51,7 +62,7 @@ class Tracker:
             for attempt in self.journal.attempts()
             if attempt.is_live or (attempt.state == "done" and attempt.chunk not in collected)
         }
-        service = Service(self._instance or min(holding, default=None))
+        service = Service(self._instance or min(holding, default=None), self._like)
         if others := holding - {service.instance}:
             raise InputError(
                 f"This run has jobs under way on the instance {min(others)}. Collect or cancel "
@@ -79,6 +90,10 @@ class Tracker:
             attempt.seconds is None or _is_watched(attempt)
             for attempt in self.journal.attempts(name)
         )
+
+    def is_open(self, name: str) -> bool:
+        """Whether a job of this chunk may still be queued or running."""
+        return any(a.is_live or _is_watched(a) for a in self.journal.attempts(name))
 
     def refresh(self, names: Sequence[str]) -> None:
         """Find each chunk's jobs, cancel all but one of them, and enter their bills."""
@@ -153,7 +168,7 @@ class Tracker:
         shown = None
         for pause in pauses():
             try:
-                self.refresh([name for name in names if shown is None or self._is_open(name)])
+                self.refresh([name for name in names if shown is None or self.is_open(name)])
                 self.download(names)
                 states = [self.state(name) for name in names]
                 live = [a for name in names for a in self.journal.attempts(name) if a.is_live]
@@ -185,17 +200,29 @@ class Tracker:
                             cancelled += attempt.state != "done"
         return cancelled
 
-    def give_up(self, job_id: str) -> None:
-        """Stop waiting for a job whose result cannot be had, so that its chunk is sent again."""
+    @contextmanager
+    def giving_up(self, job_id: str) -> Iterator[None]:
+        """Let a job whose result cannot be had be replaced. If it is not, it stays the hope."""
         with self.journal.store.exclusive():
             attempts = {attempt.job_id: attempt for attempt in self.journal.attempts()}
             if job_id not in attempts:
                 raise InputError(f"This run has no job {job_id!r}. `ibm status` lists its jobs.")
             attempt = attempts[job_id]
+            if attempt.state in _EXPECTED:
+                self._update(attempt)
+            if attempt.state in _EXPECTED:
+                raise InputError(
+                    f"Job {job_id} is still {attempt.state}. Collect it, or use `ibm cancel`."
+                )
             if attempt.is_live:
                 self.service.cancel(job_id)
-            attempt.state = GIVEN_UP
-            self.journal.save(attempt)
+            self.journal.save(replace(attempt, state=GIVEN_UP))
+        try:
+            yield
+        finally:
+            with self.journal.store.exclusive():
+                if self.needs_sending(attempt.chunk):
+                    self.journal.save(attempt)
 
     def require_counts(self, names: Sequence[str], *, resend: str, retry: str) -> None:
         """Raise RunError unless all `names` are collected. The remedies are the caller's."""
@@ -226,9 +253,6 @@ class Tracker:
                 f"The usage quota of the instance {self.service.description} is spent, so the "
                 "queued jobs cannot run. Collect them once it has renewed, or cancel them."
             )
-
-    def _is_open(self, name: str) -> bool:
-        return any(a.is_live or _is_watched(a) for a in self.journal.attempts(name))
 
     def _adopt(self, job: Job, name: str, attempts: list[Attempt]) -> None:
         """Enter a job that we did not know of, against the intent that best explains it."""

@@ -1,7 +1,7 @@
 """Submitting, following, collecting and cancelling a plan. Each call may be repeated safely."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -55,27 +55,22 @@ def submit(
         plan = read_plan(store)
         if plan.rehearsal:
             raise InputError(f"{folder} holds a rehearsal. Submit the folder of the plan itself.")
-        budget = _budget(store) if max_seconds is None else max_seconds
-        sender = Sender(tracker, budget, mode, max_pending)
+        budget_key = f"{_BUDGET}.{plan.request}"
+        if max_seconds is None:
+            max_seconds = store.get(budget_key, plan.options.max_seconds)
+        sender = Sender(tracker, max_seconds, mode, max_pending)
 
         def consent(quote: Quote) -> None:
             if not tracker.journal.attempts():
                 _compare_qubits(Frozen.load(store), quote.backend, notify)
             if not approve(quote):
                 raise InputError("Nothing was submitted. Answer yes, or pass --yes, to spend.")
-            store.set(_budget_key(store), sender.max_seconds)
+            store.set(budget_key, sender.max_seconds)
 
-        for job_id in give_up:
-            tracker.give_up(job_id)
-        return sender.send(plan.chunks, consent)
-
-
-def _budget_key(store: RunStore) -> str:
-    return f"{_BUDGET}.{read_plan(store).request}"
-
-
-def _budget(store: RunStore) -> float:
-    return float(store.get(_budget_key(store), read_plan(store).options.max_seconds))
+        with ExitStack() as stack:
+            for job_id in give_up:
+                stack.enter_context(tracker.giving_up(job_id))
+            return sender.send(plan.chunks, consent)
 
 
 def _compare_qubits(frozen: Frozen, backend: Any, notify: Notify) -> None:
@@ -162,4 +157,9 @@ def collect(
                 resend=f"`qkforecast ibm submit {folder}` sends only what is missing.",
                 retry="Collect again later, or pass --wait.",
             )
+        else:
+            try:
+                tracker.refresh(list(filter(tracker.is_open, plan.chunks)))
+            except (InputError, RunError):
+                notify("A spare copy of a job may be queued. `ibm status` cancels it when online.")
         return compare_counts(journal.store, mitigation)

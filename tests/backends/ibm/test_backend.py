@@ -6,6 +6,7 @@ import pytest
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 from qiskit.quantum_info import Statevector
+from qiskit_ibm_runtime import QiskitRuntimeService
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
@@ -17,7 +18,7 @@ from qkforecast.models.mitigation import measure_probabilities
 from qkforecast.store import RunStore
 from tests.backends.ibm.fixtures import mock  # noqa: F401
 from tests.backends.ibm.mock_device import active_qubits
-from tests.backends.ibm.mock_service import snapshot
+from tests.backends.ibm.mock_service import FREE, KEY, PAID, snapshot
 
 # ruff: noqa: F811
 
@@ -150,6 +151,19 @@ def test_clones_and_pickles_share_one_budget_from_any_directory(small, tmp_path,
     with pytest.raises(InputError, match="budget of 7"):
         copies[2].estimate(WINDOWS[6:9])
     assert kernel.backend.seconds_used == pytest.approx(small.seconds)
+
+
+def test_a_signed_in_device_brings_its_account_and_keeps_the_key_out_of_pickles(small, monkeypatch):
+    small.instances = {FREE: "free", PAID: "paygo"}
+    device = QiskitRuntimeService(instance=PAID).backend("ibm_manila")
+    kernel = kernel_on(device)
+    with monkeypatch.context() as patch:
+        patch.delenv("QISKIT_IBM_TOKEN")
+        assert_within_sampling_error(clone(kernel).estimate(X), overlaps(AeRot(), X, X))
+    pickled = pickle.dumps(kernel)
+    assert KEY.encode() not in pickled
+    pickle.loads(pickled).estimate(Y)
+    assert [job.instance for job in small.jobs.values()] == [PAID, PAID]
 
 
 def test_a_pickle_refuses_a_machine_without_its_ledger(small, monkeypatch):

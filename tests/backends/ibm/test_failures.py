@@ -8,6 +8,7 @@ import signal
 import threading
 import traceback
 from collections import Counter
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -67,9 +68,10 @@ class Run:
             tracker = Tracker(Journal(store), instance)
             return action(tracker, tracker.journal.names())
 
-    def submit(self, max_seconds=10, instance=None, **settings):
+    def submit(self, max_seconds=10, instance=None, give_up=None, **settings):
         def send(tracker, names):
-            return Sender(tracker, max_seconds, **settings).send(names, lambda quote: None)
+            with tracker.giving_up(give_up) if give_up else nullcontext():
+                return Sender(tracker, max_seconds, **settings).send(names, lambda quote: None)
 
         return self.tracked(send, instance)
 
@@ -117,7 +119,7 @@ def test_a_second_submit_and_collect_need_no_service(run, mock):
 @pytest.mark.parametrize("fault", [answer(504), answer(503), drop, answer(200, "{")])
 def test_a_submission_without_an_answer(run, mock, fault, stored):
     mock.fail(SUBMIT, fault, after=stored)
-    run.submit()
+    run.submit(max_seconds=10 if stored else 15)
     assert len(mock.jobs) == 2
     assert_paid_once(run, mock)
 
@@ -125,7 +127,7 @@ def test_a_submission_without_an_answer(run, mock, fault, stored):
 def test_a_service_that_stays_down_gets_a_message_and_then_resumes(run, mock):
     mock.fail(SUBMIT, answer(503), times=limits.UNANSWERED_ATTEMPTS)
     with pytest.raises(RunError, match=r"HTTP 503.*same command"):
-        run.submit()
+        run.submit(max_seconds=100)
     run.submit()
     assert_paid_once(run, mock)
 
@@ -142,13 +144,45 @@ def test_a_slow_tag_is_waited_for(run, mock, monkeypatch):
 def test_a_tag_that_appears_after_the_resend_leaves_one_copy(run, mock):
     mock.hold, mock.tag_delay = True, 1000
     mock.fail(SUBMIT, drop, after=True)
-    run.submit()
+    run.submit(max_seconds=15)
     first = next(iter(mock.jobs.values()))
     first.visible_from, first.status = 0, "Running"
     with pytest.raises(RunError, match="queued or running"):
         run.collect(wait=False)
     assert [job.status for job in mock.jobs.values()] == ["Running", "Cancelled", "Queued"]
     assert_paid_once(run, mock)
+
+
+def test_a_hidden_job_is_not_doubled_where_the_budget_holds_one_copy(run, mock):
+    mock.tag_delay = 1000
+    mock.fail(SUBMIT, drop, after=True)
+    with pytest.raises(RunError, match="same command"):
+        run.submit()
+    (job,) = mock.jobs.values()
+    job.visible_from = mock.tag_delay = 0
+    run.submit()
+    assert_paid_once(run, mock)
+
+
+def test_work_withdrawn_at_the_last_moment_is_not_sent(run, mock, monkeypatch):
+    attempt = Sender._attempt
+
+    def withdraw_first(*arguments):
+        run.tracked(lambda tracker, names: tracker.journal.forget_unsent(names))
+        attempt(*arguments)
+
+    monkeypatch.setattr(Sender, "_attempt", withdraw_first)
+    with pytest.raises(RunError, match="withdrawn"):
+        run.submit()
+    assert not mock.jobs
+
+
+def test_a_finished_job_is_never_taken_for_free(run, mock):
+    free = {"usage": {"status": "processing", "qpu_charge_time_seconds": 0}, "timestamps": {}}
+    mock.fail("GET /jobs/.*/metrics", answer(200, free), times=np.inf)
+    run.submit()
+    run.collect()
+    assert run.committed == 10
 
 
 def test_copies_made_by_a_gateway_are_cancelled(run, mock):
@@ -218,7 +252,7 @@ def test_a_job_that_ran_out_of_time_counts_against_the_budget(run, mock):
     run.submit()
     mock.time_out(mock.having(*LIVE)[0])
     mock.finish()
-    with pytest.raises(InputError, match=r"raise max_seconds .* to 16"):
+    with pytest.raises(InputError, match=r"cancelled jobs count for 5.0 s.*--max-seconds 16"):
         run.submit()
     assert run.submit(max_seconds=16).cap == 7
     assert_paid_once(run, mock)
@@ -258,8 +292,18 @@ def test_a_deleted_job_is_sent_again_only_when_given_up(run, mock):
     mock.fail(f"GET /jobs/{job.id}(/.*)?", answer(404), times=np.inf)
     with pytest.raises(RunError, match=f"--give-up {job.id}"):
         run.collect()
-    run.tracked(lambda tracker, _: tracker.give_up(job.id))
-    assert run.submit(max_seconds=20).jobs == 1
+    assert run.submit(max_seconds=20, give_up=job.id).jobs == 1
+
+
+def test_giving_up_loses_nothing_unless_the_job_is_replaced(run, mock):
+    mock.hold = True
+    run.submit()
+    with pytest.raises(InputError, match="still queued"):
+        run.submit(give_up="j")
+    mock.finish()
+    with pytest.raises(InputError, match="budget"):
+        run.submit(give_up="j")
+    assert_paid_once(run, mock)
 
 
 def test_an_unknown_status_ends_the_wait(run, mock):
