@@ -134,7 +134,7 @@ def submit(
             return True
         # Typer's own prompt writes to standard output, which --json keeps for itself.
         typer.echo("Submit? [y/N] ", nl=False, err=True)
-        return sys.stdin.readline().strip().lower() in ("y", "yes")
+        return sys.stdin is not None and sys.stdin.readline().strip().lower() in ("y", "yes")
 
     sent = jobs.submit(
         folder,

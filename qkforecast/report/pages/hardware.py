@@ -83,7 +83,8 @@ def _gram(plan: Plan, outcome: Mapping[str, Any], entries: Mapping[str, np.ndarr
     for axes, across, up, title, xlabel in panels:
         top = 1.05 * max(entries[across].max(), entries[up].max(), 0.01)
         axes.plot([0, top], [0, top], color=GREY, linewidth=1)
-        axes.scatter(entries[across], entries[up], s=5, alpha=0.35, color=PALETTE[0], linewidth=0)
+        dots = {"s": 5, "alpha": 0.35} if len(entries[up]) > 500 else {"s": 16, "alpha": 0.7}
+        axes.scatter(entries[across], entries[up], color=PALETTE[0], linewidth=0, **dots)
         axes.set(title=title, xlabel=plain(xlabel), ylabel=plain(plan.label))
     caption = (
         "Pairs of training windows, for the channel with most weight. Points off the left diagonal "

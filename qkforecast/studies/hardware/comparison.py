@@ -11,8 +11,10 @@ from qkforecast.backends.ibm.journal import Journal
 from qkforecast.backends.noisy import Noisy
 from qkforecast.errors import InputError
 from qkforecast.hashing import digest
-from qkforecast.models.catalog import build_model
+from qkforecast.models.bounds import bounded
+from qkforecast.models.catalog import build_model, model_entry
 from qkforecast.models.folds import spaced_rows
+from qkforecast.models.history import run_bounded
 from qkforecast.models.metrics import r2, rmse
 from qkforecast.models.mitigation import Mitigation
 from qkforecast.models.tunable import kernel_inputs, with_params
@@ -97,6 +99,9 @@ def score_models(
     for (name, label), model in models.items():
         model.fit(windows["train_inputs"], windows["train_targets"])
         predictions = model.predict(windows["test_inputs"])
+        if model_entry(name).run is run_bounded:  # As in `compare`.
+            spans = (windows[key] for key in ("test_inputs", "train_inputs", "train_targets"))
+            predictions = bounded(predictions, *spans)
         for index, horizon in enumerate(plan.horizons):
             pair = windows["test_targets"][:, index], predictions[:, index]
             scores = {"r2": r2(*pair), "rmse": rmse(*pair)}

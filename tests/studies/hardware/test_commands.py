@@ -13,12 +13,14 @@ from qkforecast import AeRot, FidelityKernel
 from qkforecast.backends.ibm import limits
 from qkforecast.backends.ibm.journal import Journal
 from qkforecast.devices.native import NativeTemplate
+from qkforecast.errors import RunError
 from qkforecast.store import RunStore
+from qkforecast.studies.hardware.jobs import submit
 from qkforecast.studies.hardware.plan import Frozen
 from qkforecast.studies.hardware.replay import Replay
 from tests.backends.ibm.fixtures import mock  # noqa: F401
 from tests.backends.ibm.mock_device import active_qubits
-from tests.backends.ibm.mock_service import KEY, LIVE, snapshot
+from tests.backends.ibm.mock_service import KEY, LIVE, drop, snapshot
 from tests.backends.ibm.test_backend import assert_within_sampling_error, overlaps
 
 # ruff: noqa: F811
@@ -128,14 +130,64 @@ def test_a_plan_with_extrapolation_runs_every_pair_twice(cli, plan):
     assert max(len(line) for line in shown.out.splitlines() if "  " in line) <= 80
 
 
-@pytest.mark.parametrize(("answer", "jobs"), [("", 0), ("n\n", 0), ("\n", 0), ("y\n", 1)])
+@pytest.mark.parametrize(
+    ("answer", "jobs"), [(None, 0), ("", 0), ("n\n", 0), ("\n", 0), ("y\n", 1)]
+)
 def test_submit_shows_the_cost_and_asks(cli, mock, plan, monkeypatch, answer, jobs):
     plan()
-    monkeypatch.setattr("sys.stdin", io.StringIO(answer))
+    monkeypatch.setattr("sys.stdin", None if answer is None else io.StringIO(answer))
     outcome = cli("ibm", "submit", plan.folder, "--json")
     assert "at most 30" in outcome.err
     assert (len(mock.jobs), outcome.code) == (jobs, 0 if jobs else 2)
     assert outcome.json["jobs"] == 1 if jobs else outcome.out == ""
+
+
+def test_a_billed_failure_names_the_command_that_finishes_the_run(cli, mock, plan):
+    plan()
+    mock.hold = True
+    cli("ibm", "submit", plan.folder, "--yes")
+    (job,) = mock.jobs.values()
+    job.status, job.seconds, mock.hold = "Failed", 7.0, False
+    refused = cli("ibm", "submit", plan.folder, "--yes")
+    assert (refused.code, "--max-seconds 37" in refused.err) == (2, True)
+    assert cli("ibm", "submit", plan.folder, "--yes", "--max-seconds", 37).code == 0
+    assert cli("ibm", "collect", plan.folder, "--json").json["seconds"] == mock.seconds
+
+
+def test_collect_cancels_a_copy_that_appears_after_the_counts(cli, mock, plan):
+    plan()
+    mock.hold, mock.tag_delay = True, 1000
+    mock.fail("POST /jobs", drop, after=True)
+    assert cli("ibm", "submit", plan.folder, "--yes").code == 1
+    (hidden,) = mock.jobs.values()
+    mock.hold = False
+    cli("ibm", "submit", plan.folder, "--yes")
+    assert cli("ibm", "collect", plan.folder).code == 0
+    hidden.visible_from = 0
+    assert cli("ibm", "collect", plan.folder).code == 0
+    assert hidden.status == "Cancelled"
+
+
+def test_a_plan_replaced_during_the_question_keeps_its_own_budget(cli, mock, plan):
+    plan(seconds=40)
+    with pytest.raises(RunError, match="withdrawn"):
+        submit(plan.folder, lambda quote: plan(seconds=20).code == 0)
+    assert not mock.jobs
+    mock.hold = True
+    cli("ibm", "submit", plan.folder, "--yes")
+    mock.time_out(*mock.jobs.values())
+    assert "budget of 20" in cli("ibm", "submit", plan.folder, "--yes").err
+
+
+def test_the_baselines_are_those_of_compare(cli, plan, monkeypatch):
+    monkeypatch.setattr("qkforecast.models.bounds.MARGIN", -0.4)
+    plan()
+    cli("ibm", "submit", plan.folder, "--yes")
+    collected = cli("ibm", "collect", plan.folder, "--json").json["results"][-6:]
+    models = ("--models", "rbf,matern,recency", "--seeds", 1)
+    compared = cli("compare", *SMALL[:-2], *models, "--json").json["results"]
+    scores = [{(r["model"], r["horizon"]): r["r2"] for r in rows} for rows in (collected, compared)]
+    assert scores[0] == pytest.approx(scores[1])
 
 
 def test_status_cancel_and_resume(cli, mock, plan, monkeypatch):
