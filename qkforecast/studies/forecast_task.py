@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from cachetools import LRUCache, cached
 
 from qkforecast.arrays import Floats
 from qkforecast.backends.base import Backend
+from qkforecast.backends.split import _halves
 from qkforecast.circuits.template import CircuitBatch
 from qkforecast.data.splits import DataSpec, Split, make_split
 from qkforecast.devices.calibration import Device
@@ -36,7 +38,9 @@ def score_model(
 ) -> Result:
     """`windows` is a split, or the settings and seed that make it."""
     split = windows if isinstance(windows, Split) else make_split(*windows)
-    backend = None if backend is None else with_seed(backend, seed)
+    if backend is not None:
+        backend = with_seed(backend, seed)
+        _make_room_for(model, split.digest)
     fit = fit_predict(model, split, backend=backend, options=options, seed=seed)
     result = score_fit(fit, split)
     per_horizon = result.values["figures"]
@@ -53,6 +57,12 @@ def score_model(
         for figures in per_horizon:
             figures |= _cost(circuit_cost, device, batch)
     return result
+
+
+@lru_cache(maxsize=1)
+def _make_room_for(model: str, windows: str) -> None:
+    """Noisy states serve one model on one split. A study finishes each such group in turn."""
+    _halves.cache_clear()
 
 
 def score_fit(fit: Fit, split: Split) -> Result:

@@ -8,6 +8,7 @@ from scipy import stats
 from sklearn.metrics import r2_score, root_mean_squared_error
 
 from qkforecast import AeRot, FidelityKernel, InputError, Noisy, Shots
+from qkforecast.backends.split import _halves
 from qkforecast.data.splits import DataSpec, make_split
 from qkforecast.errors import RunError
 from qkforecast.models.catalog import fit_predict
@@ -85,6 +86,16 @@ def test_a_folder_is_reused_until_the_data_changes(tmp_path):
     assert load_results(tmp_path / "run").rows == first.rows
     np.savetxt(file, wave(phase=1), delimiter=",")
     assert compare(file, **options).reused == 0
+
+
+def test_noisy_states_are_kept_within_a_seed_and_dropped_after_it():
+    def held(**options):
+        compare(**{**SMALL, "seeds": 1, **options}, models=["aerot"], backends=["noisy"], jobs=1)
+        return set(_halves.cache)
+
+    first = held(seed=1)
+    assert first < held(seed=1, strength=2)
+    assert not first & held(seed=2)
 
 
 def test_the_default_models_and_back_ends_fit_80_columns(cli):
