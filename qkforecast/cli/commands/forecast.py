@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Steps = Annotated[int, Option(help="Samples to forecast.")]
 Targets = Annotated[str | None, Option(help="Channels to forecast, as a,b. Default: all.")]
 Inputs = Annotated[str | None, Option(help="Channels that inform the forecast but get none.")]
-Model = Annotated[str, Option(help="auto, theta, drift, or any model of compare.")]
+Model = Annotated[str, Option(help="auto, seasonal, theta, drift, or any model of compare.")]
 Level = Annotated[float, Option(help="The intervals' coverage, as 0.9 or 90.")]
 Strategy = Annotated[
     str | None, Option(help="direct or recursive. Default: direct as far as the data allow.")

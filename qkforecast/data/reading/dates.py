@@ -17,7 +17,8 @@ _LAST_YEAR = 2068
 def to_times(column: pd.Series, order: str | None) -> pd.Index:
     """Dates; or seconds since the first midnight, for a column of clock times alone."""
     if column.dtype.kind == "M":
-        return pd.DatetimeIndex(column)
+        # In nanoseconds, dates end in 2262, which a forecast can pass.
+        return pd.DatetimeIndex(column).as_unit("us")
     texts = column.astype(str).str.strip()
     if texts.str.match(r"\d{4}-\d\d").all():
         for utc in (False, True):  # Offsets that change with the season need one common zone.

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import isclose
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,14 @@ class Calibration:
             logs = np.log(squares / np.maximum(counts, 1) + 1e-24)
             return float(np.exp(np.average(logs, weights=counts) / 2))
 
-        errors = {name: error(forecasts) for name, forecasts in record.forecasts.items()}
+        errors: dict[str, float] = {}
+        # Without a season or a trend the simple models coincide, and count as one. If a season
+        # has shown only since the backtest, that one is a later model, which makes use of it.
+        seasonal = any(channel.seasons for channel in self._channels)
+        for name in list(record.forecasts)[:: -1 if seasonal else 1]:
+            found = error(record.forecasts[name])
+            if not any(isclose(found, other) for other in errors.values()):
+                errors[name] = found
         span = np.ptp(record.origins) + 1
         return blend(errors, min(len(record.origins), span / truth.shape[1]))
 

@@ -9,7 +9,7 @@ from qkforecast.models.forecasting.plan import Plan
 from qkforecast.models.forecasting.predictors import Adjusted, Drift, Learned, Smoothing, Tuning
 from qkforecast.models.forecasting.preparation import prepare
 
-UNTRAINED = ("persistence", "theta", "drift")
+UNTRAINED = ("persistence", "seasonal", "theta", "drift")
 
 
 class History:
@@ -48,12 +48,24 @@ class History:
     def forecast(self, name: str, origins: Ints) -> Floats:
         """Fit the model on the past, and forecast from `origins`: (origins, steps, targets)."""
         steps = self._plan.spec.steps
-        if name == "persistence":
-            return np.repeat(filled(self._targets, "previous")[origins, None], steps, axis=1)
+        if name in ("persistence", "seasonal"):
+            return self._repeat(origins, seasonal=name == "seasonal")
         adjusted = self._fit(name).predict(self._all, origins, steps)
         samples = origins[:, None] + np.arange(1, steps + 1)
         pairs = zip(self.channels, np.moveaxis(adjusted, 2, 0), strict=False)
         return np.stack([channel.restore(part, samples) for channel, part in pairs], axis=2)
+
+    def _repeat(self, origins: Ints, seasonal: bool) -> Floats:
+        """The last value of each target, or its last cycle of the longest season."""
+        parts = []
+        for channel, values in zip(
+            self.channels, filled(self._targets, "previous").T, strict=False
+        ):
+            cycle = round(max((one.period for one in channel.seasons if seasonal), default=1))
+            parts.append(
+                values[origins[:, None] + 1 - cycle + np.arange(self._plan.spec.steps) % cycle]
+            )
+        return np.stack(parts, axis=2)
 
     def _fit(self, name: str) -> Smoothing | Drift | Learned:
         if name == "theta":

@@ -59,10 +59,7 @@ def make_plan(series: Series, targets: int, spec: ForecastSpec) -> Plan:
     origins = usable_ends(values, window + 1, (1,), spec.fill)
     origins = origins[origins >= origins[:1] + max(2, (samples - 2 * window) // 2)]
     if len(origins) < 3:
-        raise InputError(
-            f"{series.name} is too short, or has too many gaps, for a backtest with windows of "
-            f"{window}. Give more rows, a smaller --window, or --fill linear."
-        )
+        raise _no_backtest(series, window, spec)
     edges = np.linspace(0, len(origins), min(_FOLDS, len(origins)) + 1).round().astype(int)
     folds = [spread(origins[start:stop], _ORIGINS_A_FOLD) for start, stop in pairwise(edges)]
 
@@ -82,6 +79,19 @@ def make_plan(series: Series, targets: int, spec: ForecastSpec) -> Plan:
     else:
         periods = (spec.season,) if spec.season else ()
     return Plan(spec, targets, window, block, periods, folds, windows(block) >= FEWEST_WINDOWS)
+
+
+def _no_backtest(series: Series, window: int, spec: ForecastSpec) -> InputError:
+    gaps = np.isnan(series.values).sum(axis=0)
+    cause, remedies = "is too short", ["more rows", "a smaller --window"]
+    if gaps.any():
+        cause = f"has too many gaps ({gaps.max():,} in {series.columns[gaps.argmax()]!r})"
+        remedies += ["--columns without that one"] * (len(gaps) > 1)
+        remedies += ["--fill linear"] * (spec.fill is None)
+    return InputError(
+        f"{series.name} {cause} for a backtest with windows of {window}. "
+        f"Give {', '.join(remedies[:-1])} or {remedies[-1]}."
+    )
 
 
 def _window(series: Series, spec: ForecastSpec) -> int:

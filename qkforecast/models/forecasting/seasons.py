@@ -11,7 +11,7 @@ from scipy.ndimage import uniform_filter1d
 
 from qkforecast.arrays import Floats, Ints
 
-USUAL_PERIODS = (4, 7, 12, 24, 48, 52, 365.25 / 7, 96, 144, 168, 288, 365.25)
+USUAL_PERIODS = (4, 7, 12, 24, 48, 52, 365.25 / 7, 96, 144, 168, 288, 336, 365.25, 672)
 FEWEST_CYCLES = 2.5
 _HARMONICS = (1, 2, 4, 8, 16, 32, 64, 128)
 _MOST_CYCLES = 60

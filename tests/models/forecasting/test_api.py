@@ -78,6 +78,28 @@ def test_a_reservoir_with_kept_settings_still_learns():
     assert result.values[:, 0] == pytest.approx(wave(702)[-2:], abs=0.01)
 
 
+def test_seasonal_repeats_a_half_hourly_week():
+    week = np.tile(np.sin(np.arange(48) * np.pi / 48), 7) * np.repeat([5, 5, 5, 5, 4, 1, 1], 48)
+    load = np.tile(week, 6) + 0.1 * noise(6 * 336)
+    result = forecast(load, 340, model="seasonal")
+    assert np.array_equal(result.values[:, 0], np.resize(load[-336:], 340))
+
+
+def test_models_that_coincide_count_once():
+    assert list(forecast(noise(20), 2, trend=False, season=0).blend.rmse) == [
+        "theta",
+        "persistence",
+    ]
+
+
+def test_a_season_too_short_for_the_backtest_is_used_in_full():
+    year = [0.0, 9, 2, 7, 1, 8, 3, 9, 0, 6, 2, 8]
+    sales = 50 + np.resize(year, 31) + 0.1 * noise(31)
+    result = forecast(sales, 6, season=12, trend=False)
+    assert "persistence" not in result.blend.weights
+    assert result.values[:, 0] == pytest.approx(50 + np.resize(year, 37)[31:], abs=2)
+
+
 def test_persistence_is_the_last_value_whatever_the_season():
     values = 10 * np.sin(2 * np.pi * np.arange(100) / 12) + noise(100)
     assert forecast(values, 5, model="persistence").values == pytest.approx(values[-1])
@@ -105,7 +127,7 @@ def test_intervals_cover_futures_that_were_never_seen(level):
 
 
 @pytest.mark.parametrize("fill", [None, "linear"])
-@pytest.mark.parametrize("model", ["theta", "drift", "linear", "esn", "recency"])
+@pytest.mark.parametrize("model", ["seasonal", "theta", "drift", "linear", "esn", "recency"])
 def test_later_values_change_no_earlier_forecast(model, fill):
     values = (noise(200).cumsum() + 4 * np.sin(np.arange(200) * np.pi / 6))[:, None]
     values[[30, 125]] = np.nan
@@ -154,6 +176,11 @@ def test_awkward_series_give_finite_ordered_forecasts(values):
     assert (result.values <= result.upper).all()
 
 
+def test_dates_go_on_past_the_last_that_nanoseconds_can_hold():
+    years = pd.date_range("2240", periods=20, freq="YS", unit="ns")
+    assert forecast(pd.Series(wave(20), years), 5).times[-1].year == 2264
+
+
 def test_a_line_and_an_exact_season_go_on():
     assert forecast(np.arange(40.0), 3).values[:, 0] == pytest.approx([40, 41, 42])
     assert forecast(np.tile([1.0, 5, 2, 0], 12), 4).values[:, 0] == pytest.approx(
@@ -181,6 +208,11 @@ def test_a_gap_near_the_end_is_filled_only_on_request():
         (wave(50), {"steps": 0}, "'steps' is 0"),
         (wave(50), {"season": 40}, "fewer than 2.5 such cycles"),
         (wave(50), {"window": 64}, "smaller --window"),
+        (
+            np.c_[wave(80), np.r_[wave(30), np.full(50, np.nan)]],
+            {"fill": "linear"},
+            r"gaps \(50 in 'column2'\).* or --columns without that one",
+        ),
         (wave(50), {"model": "jiont"}, "Did you mean 'joint'"),
         (wave(50), {"inputs": "column1"}, "Every column is an input"),
         (wave(50), {"backend": "ibm:ibm_kingston"}, "does not run on hardware"),
