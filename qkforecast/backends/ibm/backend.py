@@ -120,6 +120,12 @@ class IBM(SamplingBackend):
                 return load_device(self.device).pin(self.qubits)
             except InputError:
                 raise self._no_budget() from None
+        # Runtime runs a fake back end locally, so whoever passes one expects to spend nothing.
+        if (given := str(getattr(self.device, "name", self.device))).lower().startswith("fake"):
+            raise InputError(
+                f"The device is {given}, a local simulator, but IBM sends real jobs. Simulate it "
+                f"with Noisy or AerShots, or write IBM({name!r}, ...) to spend QPU time."
+            )
         with self._store() as store:
             if not store.has(key := f"ibm.device.{name}"):
                 freeze(store, key, live_device(self._tracker(store).service, self.device))

@@ -217,3 +217,12 @@ def test_a_frozen_device_is_the_same_device():
     device, store = load_device("manila").pin([1, 2]), RunStore()
     freeze(store, "device", device)
     assert thaw(store, "device").digest == device.digest
+
+
+def test_a_fake_back_end_never_spends(tmp_path):
+    from qiskit_ibm_runtime.fake_provider import FakeKingston
+
+    kernel = FidelityKernel(AeRot(), IBM(FakeKingston(), max_seconds=60, run_dir=tmp_path / "run"))
+    with pytest.raises(InputError, match=r"local simulator.*IBM\('ibm_kingston'"):
+        kernel(np.ones((2, 4)))
+    assert not (tmp_path / "run").exists()
