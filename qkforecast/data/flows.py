@@ -12,6 +12,13 @@ from qkforecast.arrays import Floats
 LORENZ63, LORENZ96, ROSSLER, MACKEY_GLASS, KURAMOTO_SIVASHINSKY = range(5)
 
 
+@njit(cache=True)
+def _copy(source: Floats, out: Floats) -> None:
+    """Assigning a slice would add seconds to Numba's first compilation."""
+    for i in range(len(source)):
+        out[i] = source[i]
+
+
 @njit(cache=True, fastmath={"reassoc"})
 def _multiply(matrix: Floats, vector: Floats, out: Floats) -> None:
     for row in range(len(out)):
@@ -105,7 +112,7 @@ def integrating_factor(
     u, middle, trial, moved = start.copy(), np.empty(size), np.empty(size), np.empty(size)
     k1, k2, k3, k4 = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
     for sample in range(samples):
-        states[sample] = u
+        _copy(u, states[sample])
         for _ in range(substeps):
             _advection(derivative, u, trial)
             _multiply(half_step, trial, k1)

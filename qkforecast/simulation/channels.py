@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
-from numba import njit
+from numba import njit, uint64
 
 from qkforecast.arrays import Complexes, Floats, Ints
+from qkforecast.simulation.lanes import LANES, load, splat, store
 
 ONE_QUBIT, TWO_QUBIT, Z_ROTATION = range(3)
 ZERO_STATE = np.array([1.0, 0.0, 0.0, 1.0])
@@ -58,13 +59,13 @@ class ChannelCircuit:
     def push(self, angles: Floats, qubits: int) -> Floats:
         """(rows, 4**qubits): the states that the circuit makes from |0...0>."""
         start = _product(np.tile(ZERO_STATE, (qubits, 1))).reshape(1, -1)
-        return _evolve(self.ops, self.singles, self.doubles, angles, start, qubits)[:, 0]
+        return _evolved(self.ops, self.singles, self.doubles, angles, start, qubits)[:, 0]
 
     def pull(self, angles: Floats, effects: Floats) -> Floats:
         """(rows, effects, 4**qubits) before the circuit, from (effects, qubits, 4) after it."""
-        singles, doubles = (m.transpose(0, 2, 1).copy() for m in (self.singles, self.doubles))
+        singles, doubles = (m.transpose(0, 2, 1) for m in (self.singles, self.doubles))
         ends = np.array([_product(factors) for factors in effects])
-        return _evolve(self.ops[::-1].copy(), singles, doubles, -angles, ends, effects.shape[1])
+        return _evolved(self.ops[::-1], singles, doubles, -angles, ends, effects.shape[1])
 
 
 def outcome_probabilities(states: Floats, effects: Floats) -> Floats:
@@ -79,87 +80,101 @@ def _product(factors: Floats) -> Floats:
     return reduce(lambda low, high: np.outer(high, low).ravel(), factors)
 
 
-@njit(cache=True, fastmath=True)
-def _evolve(
+def _evolved(
     ops: Ints, singles: Floats, doubles: Floats, angles: Floats, starts: Floats, qubits: int
 ) -> Floats:
-    """One-qubit channels wait as a 4x4 matrix and join their qubit's next two-qubit channel."""
-    states = np.empty((len(angles), *starts.shape))
-    spare = np.empty(starts.size)
-    waiting = np.empty((qubits, 4, 4))
-    fused, half = np.empty((16, 16)), np.empty((16, 16))
-    columns = doubles.transpose(0, 2, 1).copy()
-    for row in range(len(angles)):
-        # Several starts are one long vector: no channel touches the digit that tells them apart.
-        states[row] = starts
-        state = states[row].reshape(-1)
-        for qubit in range(qubits):
-            _reset(waiting[qubit])
+    """(rows, starts, 4**qubits). Shapes are settled here, since Numba compiles that slowly."""
+    # Several starts are one long vector: no channel touches the digit that tells them apart.
+    states = np.tile(starts.ravel(), (len(angles), 1))
+    columns = doubles.transpose(0, 2, 1).reshape(-1, 16, 2, LANES)
+    flat = singles.reshape(-1, 16)
+    tables = map(np.ascontiguousarray, (ops, flat, columns, np.cos(angles), np.sin(angles)))
+    _evolve(states, *tables, np.tile(np.eye(4).ravel(), (qubits, 1)), np.empty((3, 16, 2, LANES)))
+    return states.reshape(len(angles), *starts.shape)
+
+
+@njit(cache=True, fastmath=True)
+def _evolve(
+    states: Floats,
+    ops: Ints,
+    singles: Floats,
+    columns: Floats,
+    cos: Floats,
+    sin: Floats,
+    waiting: Floats,
+    scratch: Floats,
+) -> None:
+    """One-qubit channels wait as a flat 4x4 matrix and join their qubit's next two-qubit channel.
+
+    A two-qubit channel is held by its 16 columns, each as two vectors of lanes.
+    """
+    half, fused, result = scratch[0], scratch[1], scratch[2]
+    for row in range(len(states)):
+        state = states[row]
         for op in range(len(ops)):
             kind, qubit, index = ops[op, 0], ops[op, 1], ops[op, 2]
             own = waiting[qubit]
             if kind == Z_ROTATION:
-                cos, sin = np.cos(angles[row, index]), np.sin(angles[row, index])
-                for j in range(4):
-                    x, y = own[1, j], own[2, j]
-                    own[1, j], own[2, j] = cos * x - sin * y, sin * x + cos * y
+                c, s = cos[row, index], sin[row, index]
+                for x in range(4, 8):
+                    own[x], own[x + 4] = c * own[x] - s * own[x + 4], s * own[x] + c * own[x + 4]
             elif kind == ONE_QUBIT:
-                _apply_single(own.reshape(16), singles[index], 4)
+                _apply_single(own, singles[index], 2)
             else:
-                _mix_rows(columns[index], own, 1, half)
-                _mix_rows(half, waiting[qubit + 1], 4, fused)
-                _apply_double(state, fused, 4**qubit, spare)
-                _reset(own)
-                _reset(waiting[qubit + 1])
-        for qubit in range(qubits):
-            _apply_single(state, waiting[qubit], 4**qubit)
-    return states
+                _absorb(columns[index], own, 0, half)
+                _absorb(half, waiting[qubit + 1], 2, fused)
+                _apply_double(state, fused, 2 * qubit, result)
+        for qubit in range(len(waiting)):
+            _apply_single(state, waiting[qubit], 2 * qubit)
+            _reset(waiting[qubit])
 
 
-@njit(cache=True, inline="always")
+@njit(cache=True)
 def _reset(matrix: Floats) -> None:
-    for i in range(4):
-        for j in range(4):
-            matrix[i, j] = i == j
-
-
-@njit(cache=True, fastmath=True)
-def _mix_rows(columns: Floats, before: Floats, stride: int, out: Floats) -> None:
-    """Columns of a two-qubit channel, with `before` run first on the digit at `stride`."""
     for k in range(16):
-        digit = k // stride % 4
-        base = k - digit * stride
-        a, b, c, d = before[0, digit], before[1, digit], before[2, digit], before[3, digit]
-        for j in range(16):
-            out[k, j] = (
-                a * columns[base, j]
-                + b * columns[base + stride, j]
-                + c * columns[base + 2 * stride, j]
-                + d * columns[base + 3 * stride, j]
-            )
+        matrix[k] = k % 5 == 0
 
 
 @njit(cache=True, fastmath=True)
-def _apply_single(state: Floats, m: Floats, stride: int) -> None:
+def _absorb(columns: Floats, before: Floats, shift: int, out: Floats) -> None:
+    """The channel with `before` run first on the digit at bit `shift`. `before` is used up."""
+    for k in range(16):
+        digit = k >> shift & 3
+        for side in range(2):
+            total = splat(0.0)
+            for i in range(4):
+                column = load(columns, (k + (i - digit << shift), side))
+                total = total + splat(before[4 * i + digit]) * column
+            store(out, (k, side), total)
+    _reset(before)
+
+
+@njit(cache=True, fastmath=True)
+def _apply_single(state: Floats, m: Floats, shift: int) -> None:
+    stride = 1 << shift
     for block in range(0, len(state), 4 * stride):
         for at in range(block, block + stride):
             a, b = state[at], state[at + stride]
             c, d = state[at + 2 * stride], state[at + 3 * stride]
             for i in range(4):
-                state[at + i * stride] = m[i, 0] * a + m[i, 1] * b + m[i, 2] * c + m[i, 3] * d
+                k = 4 * i
+                state[at + i * stride] = m[k] * a + m[k + 1] * b + m[k + 2] * c + m[k + 3] * d
 
 
 @njit(cache=True, fastmath=True)
-def _apply_double(state: Floats, columns: Floats, stride: int, spare: Floats) -> None:
-    """Moves the pair's two digits last, so that one matrix product does all the arithmetic."""
-    blocks = state.reshape(-1, 16, stride)
-    moved = spare.reshape(len(blocks), stride, 16)
-    for block in range(len(blocks)):
-        for low in range(stride):
+def _apply_double(state: Floats, columns: Floats, shift: int, result: Floats) -> None:
+    stride = 1 << shift
+    for block in range(0, len(state), 16 * stride):
+        for at in range(block, block + stride):
+            low = high = splat(0.0)
             for k in range(16):
-                moved[block, low, k] = blocks[block, k, low]
-    result = (spare.reshape(-1, 16) @ columns).reshape(moved.shape)
-    for block in range(len(blocks)):
-        for k in range(16):
-            for low in range(stride):
-                blocks[block, k, low] = result[block, low, k]
+                # An unsigned index spares Numba's test for a negative one.
+                value = splat(state[uint64(at + k * stride)])
+                low, high = (
+                    low + value * load(columns, (k, 0)),
+                    high + value * load(columns, (k, 1)),
+                )
+            store(result, (0, 0), low)
+            store(result, (0, 1), high)
+            for k in range(16):
+                state[uint64(at + k * stride)] = result[0, k // LANES, k % LANES]
