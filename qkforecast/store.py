@@ -17,7 +17,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from qkforecast.errors import InputError, RunError
-from qkforecast.files import write_atomically, write_error  # noqa: F401
+from qkforecast.files import write_error
 
 FILE_NAME = "run.sqlite"
 FORMAT_VERSION = 1

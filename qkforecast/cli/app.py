@@ -1,12 +1,10 @@
 """The `qkforecast` command: gathers the subcommands and turns errors into exit codes."""
 
 import sys
-from importlib import import_module
-from pkgutil import iter_modules
 
 import typer
 
-from qkforecast.cli import commands
+from qkforecast.cli.commands import compare, forecast, ibm, inspect, qpinn, report, reproduce, sweep
 from qkforecast.errors import InputError, RunError
 
 app = typer.Typer(
@@ -18,13 +16,8 @@ app = typer.Typer(
 )
 
 
-@app.callback()
-def _root() -> None:
-    pass
-
-
-for module in iter_modules(commands.__path__):
-    import_module(f"{commands.__name__}.{module.name}").register(app)
+for module in (compare, forecast, inspect, sweep, report, ibm, qpinn, reproduce):
+    module.register(app)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -37,7 +37,7 @@ Shots = Annotated[int, Option(min=1, help="Shots for each circuit.")]
 Backend = Annotated[str, Option(help="exact, shots, noisy:DEVICE, aer or aer:DEVICE.")]
 Device = Annotated[str, Option(help="A preset, an IBM snapshot's name or a TOML file.")]
 Tolerance = Annotated[float | None, Option(help="The infidelity allowed in loading a window.")]
-Jobs = Annotated[int | None, Option(min=1, help="Worker processes. Default: every core.")]
+Jobs = Annotated[int | None, Option(min=1, help="Processes. Default: up to every core.")]
 Out = Annotated[Path | None, Option(help="A folder to keep the results in.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 

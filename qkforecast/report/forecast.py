@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from qkforecast.models.forecasting.result import Forecast
 from qkforecast.report.style import GREY, PALETTE, new_figure, plain, render, styled
-from qkforecast.store import write_atomically
+from qkforecast.files import write_atomically
 from qkforecast.studies.export import write_csv
 
 MOST_PANELS = 8

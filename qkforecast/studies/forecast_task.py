@@ -10,7 +10,7 @@ from cachetools import LRUCache, cached
 
 from qkforecast.arrays import Floats
 from qkforecast.backends.base import Backend
-from qkforecast.backends.split import _halves
+from qkforecast.backends.split import forget_states
 from qkforecast.circuits.template import CircuitBatch
 from qkforecast.data.splits import DataSpec, Split, make_split
 from qkforecast.devices.calibration import Device
@@ -62,7 +62,7 @@ def score_model(
 @lru_cache(maxsize=1)
 def _make_room_for(model: str, windows: str) -> None:
     """Noisy states serve one model on one split. A study finishes each such group in turn."""
-    _halves.cache_clear()
+    forget_states()
 
 
 def score_fit(fit: Fit, split: Split) -> Result:

@@ -51,7 +51,7 @@ def forecast(
     out: Out = None,
     as_json: options.Json = False,
 ) -> None:
-    """Forecast the next steps of a series, with intervals and a backtest."""
+    """Forecast a series, with intervals and a backtest."""
     from qkforecast.backends.resolve import resolve_backend
     from qkforecast.models.forecasting import api
 

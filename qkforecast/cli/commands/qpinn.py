@@ -7,7 +7,7 @@ from typer import Option
 from qkforecast.cli import options, output, qpinn_view
 
 group = typer.Typer(
-    help="Solve an ODE with a variational circuit, or find out why a circuit cannot.",
+    help="Solve an ODE with a circuit, or find why one cannot.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )

@@ -5,12 +5,12 @@ from itertools import pairwise
 from pathlib import Path
 
 from qkforecast.devices.cost import Cost
+from qkforecast.files import write_atomically
 from qkforecast.report.inspection import circuits
 from qkforecast.report.inspection.chip import chip_figure, chip_text
 from qkforecast.report.inspection.display import Displayed, as_text, share
 from qkforecast.report.inspection.loader import loader_section
 from qkforecast.report.page import Block, Plot, Section, Table
-from qkforecast.store import write_atomically
 from qkforecast.studies.inspection.costing import Costing
 from qkforecast.studies.inspection.ranking import device_label
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from qiskit import QuantumCircuit, qasm3, qpy
 
 from qkforecast.errors import InputError
-from qkforecast.store import write_atomically
+from qkforecast.files import write_atomically
 
 _QASM_SUFFIXES = (".qasm", ".qasm3")
 
