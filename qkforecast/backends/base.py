@@ -66,6 +66,15 @@ class Backend(BaseEstimator, ABC):
         """A hash of all that decides the answers, with the presets' contents resolved."""
         return digest(type(self).__name__, self.get_params())
 
+    def with_seed(self, seed: int) -> Self:
+        """A copy that draws its shots from `seed`, or itself if it has no seed."""
+        if not hasattr(self, "seed"):
+            return self
+        # set_params inspects a signature each time, which a grid of many points would feel.
+        seeded = copy(self)
+        seeded.seed = seed
+        return seeded
+
     def __sklearn_clone__(self) -> Self:
         # Settings are only ever replaced, so clones share them rather than copy a whole device.
         return copy(self)

@@ -8,7 +8,6 @@ from qkforecast.circuits.time_ansatz import TimeAnsatz
 from qkforecast.models.qpinn.problem import Problem
 from qkforecast.studies.cells import Cell, Plan, task_label
 from qkforecast.studies.depth import KIND
-from qkforecast.studies.forecast_task import with_seed
 from qkforecast.studies.qpinn_sweep import QpinnOptions, tasks_for
 from qkforecast.studies.specs import SweepSpec
 from qkforecast.studies.venues import Venue
@@ -30,7 +29,7 @@ class DepthPlanner:
         for venue in venues:
             tasks = []
             for seed in spec.seed_list:
-                backend = with_seed(venue.backend, seed)
+                backend = venue.backend.with_seed(seed)
                 task = tasks_for(spec.layers, seed, backend, spec.mitigation, self._options)
                 tasks.append(replace(task, label=task_label(model, venue.label, point, seed)))
             self._plan.cells.append(Cell(KIND, model, venue.label, point, self._plan.add(tasks)))

@@ -1,7 +1,6 @@
 """The task behind `compare` and `sweep`: one model on one split, scored at every horizon."""
 
 from collections.abc import Callable
-from copy import copy
 from functools import lru_cache
 from typing import Any
 
@@ -39,7 +38,7 @@ def score_model(
     """`windows` is a split, or the settings and seed that make it."""
     split = windows if isinstance(windows, Split) else make_split(*windows)
     if backend is not None:
-        backend = with_seed(backend, seed)
+        backend = backend.with_seed(seed)
         _make_room_for(model, split.digest)
     fit = fit_predict(model, split, backend=backend, options=options, seed=seed)
     result = score_fit(fit, split)
@@ -87,15 +86,6 @@ def score_fit(fit: Fit, split: Split) -> Result:
     }
     blocks = [block_length(split.test.ends, h, spreads[:, i]) for i, h in enumerate(horizons)]
     return Result({"figures": per_horizon, "blocks": blocks, "settings": fit.settings}, arrays)
-
-
-def with_seed(backend: Backend, seed: int) -> Backend:
-    if not hasattr(backend, "seed"):
-        return backend
-    # set_params inspects a signature each time, which a grid of many thousand points would feel.
-    seeded = copy(backend)
-    seeded.seed = seed
-    return seeded
 
 
 class _KernelProbe:

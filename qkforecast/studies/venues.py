@@ -11,7 +11,6 @@ from qkforecast.devices.calibration import Device
 from qkforecast.devices.device import load_device
 from qkforecast.devices.noise_preset import read_noise_preset
 from qkforecast.errors import InputError
-from qkforecast.studies.forecast_task import with_seed
 
 
 class Venue(NamedTuple):
@@ -25,7 +24,7 @@ class Venue(NamedTuple):
     def of(cls, label: str, backend: Backend) -> "Venue":
         if backend.spends:
             raise _spending(label)
-        backend = with_seed(backend, 0)
+        backend = backend.with_seed(0)
         return cls(label, backend, backend.fingerprint())
 
     def has(self, setting: str) -> bool:

@@ -14,7 +14,7 @@ from qkforecast.hashing import digest
 from qkforecast.models.catalog import ModelOptions, build_model, model_entry
 from qkforecast.models.forecaster import KernelForecaster
 from qkforecast.store import RunStore
-from qkforecast.studies.forecast_task import score_model, with_seed
+from qkforecast.studies.forecast_task import score_model
 from qkforecast.studies.kernel_paper.entrants import as_entrant, fingerprint, free_backend, labelled
 from qkforecast.studies.kernel_paper.outcome import Benchmark
 from qkforecast.studies.kernel_paper.tasks import probe_kernels, score_estimator, trace_flow
@@ -175,7 +175,7 @@ class Experiment:
         model = self._models[label]
         if not isinstance(model, str):
             return model
-        return build_model(model, backend=with_seed(self._backend, seed), gap=self._first.gap)
+        return build_model(model, backend=self._backend.with_seed(seed), gap=self._first.gap)
 
     def _task(self, function: Any, settings: dict[str, Any], what: str, seed: int) -> Task:
         name = self._system.name
