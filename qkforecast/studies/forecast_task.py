@@ -27,16 +27,22 @@ _GRAM_WINDOWS = 400
 _HEAT_MAP_WINDOWS = 80
 _TRACE_WINDOWS, _TRACE_CHANNELS = 150, 3
 
+# A split, or the settings and seed that make it.
+Portable = Split | tuple[DataSpec, int]
+
+
+def as_split(windows: Portable) -> Split:
+    return windows if isinstance(windows, Split) else make_split(*windows)
+
 
 def score_model(
     model: str,
-    windows: Split | tuple[DataSpec, int],
+    windows: Portable,
     backend: Backend | None,
     options: ModelOptions,
     seed: int,
 ) -> Result:
-    """`windows` is a split, or the settings and seed that make it."""
-    split = windows if isinstance(windows, Split) else make_split(*windows)
+    split = as_split(windows)
     if backend is not None:
         backend = backend.with_seed(seed)
         _make_room_for(model, split.digest)

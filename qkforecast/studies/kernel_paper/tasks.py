@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from qkforecast.data.splits import DataSpec, Split, make_split
+from qkforecast.data.splits import Split
 from qkforecast.diagnostics.gram import geometric_difference, gram_diagnostics
 from qkforecast.diagnostics.instability import tail_sweep
 from qkforecast.models.fidelity_kernel import FidelityKernel
@@ -13,24 +13,21 @@ from qkforecast.models.forecaster import KernelForecaster
 from qkforecast.models.history import run_on_windows
 from qkforecast.models.tunable import kernel_inputs
 from qkforecast.store import Result
-from qkforecast.studies.forecast_task import score_fit
+from qkforecast.studies.forecast_task import Portable, as_split, score_fit
 from qkforecast.studies.kernel_paper.entrants import fit_estimator
-
-# A split, or the settings and seed that make it.
-Portable = Split | tuple[DataSpec, int]
 
 # The geometric difference is also given at this fixed λ, to show how much it depends on λ.
 FIXED_RIDGE = 0.01
 
 
 def score_estimator(estimator: Any, windows: Portable) -> Result:
-    split = _split(windows)
+    split = as_split(windows)
     return score_fit(fit_estimator(estimator, split), split)
 
 
 def trace_flow(windows: Portable, tail: int) -> Result:
     """Each test window's λ̄ and mean z-scored position, for tails of 1 to `tail` samples."""
-    split = _split(windows)
+    split = as_split(windows)
     positions = split.test.inputs[:, :, : -tail - 1 : -1].cumsum(axis=2) / np.arange(1, tail + 1)
     arrays = {"instability": tail_sweep(split, tail), "positions": positions.astype(np.float32)}
     return Result({}, arrays)
@@ -40,7 +37,7 @@ def probe_kernels(
     forecasters: list[KernelForecaster], settings: list[list[dict[str, Any]]], windows: Portable
 ) -> Result:
     """The diagnostics of a tuned kernel and its rival at each horizon, and their forecasts."""
-    split = _split(windows)
+    split = as_split(windows)
     models = [
         clone(one).set_params(settings=s) for one, s in zip(forecasters, settings, strict=True)
     ]
@@ -65,7 +62,3 @@ def _qubits(model: KernelForecaster, split: Split) -> int | None:
         return None
     first = kernel_inputs(model.kernel, split.train.inputs[:1])[0]
     return model.kernel.resolved_map.encode(first).num_qubits
-
-
-def _split(windows: Portable) -> Split:
-    return windows if isinstance(windows, Split) else make_split(*windows)
