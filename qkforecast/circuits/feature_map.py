@@ -24,6 +24,10 @@ class FeatureMap(BaseEstimator, ABC):
     def encode(self, windows: ArrayLike) -> CircuitBatch:
         """The circuits of `windows`, one per row."""
 
+    def encode_first(self, windows: Floats) -> CircuitBatch:
+        """One circuit that stands for (windows, channels, samples), to check or cost them by."""
+        return self.encode(windows[:1] if self.joint_channels else windows[:1, 0])
+
     def search_grid(self) -> dict[str, list[Any]]:
         """The values that a forecaster tries for each parameter."""
         return {}

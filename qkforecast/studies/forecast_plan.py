@@ -134,9 +134,7 @@ class ForecastPlanner:
         try:
             choose_centres(len(split.train), options.landmarks or "auto")
             if model in QUANTUM_KERNELS:
-                circuits = feature_map(model, options)
-                first = split.train.inputs[:1]
-                batch = circuits.encode(first if circuits.joint_channels else first[:, 0])
+                batch = feature_map(model, options).encode_first(split.train.inputs)
                 if simulated:
                     require_simulable(batch)
         except InputError as error:

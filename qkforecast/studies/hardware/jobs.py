@@ -12,7 +12,7 @@ from qkforecast.backends.ibm.tracker import Notify, Tracker
 from qkforecast.devices.cost import pair_cost
 from qkforecast.devices.device import load_device
 from qkforecast.errors import InputError, RunError
-from qkforecast.models.tunable import kernel_inputs, with_params
+from qkforecast.models.tunable import with_params
 from qkforecast.store import RunStore
 from qkforecast.studies.hardware.comparison import checked_mitigation, compare_counts
 from qkforecast.studies.hardware.plan import Frozen, read_plan
@@ -78,7 +78,7 @@ def _compare_qubits(frozen: Frozen, backend: Any, notify: Notify) -> None:
     plan, today = frozen.plan, load_device(backend)
     model = plan.design.forecaster(Exact(), "none", 1, 0)
     kernel = with_params(model.kernel, plan.design.params)
-    batch = kernel.resolved_map.encode(kernel_inputs(kernel, frozen.windows["train_inputs"][:1])[0])
+    batch = kernel.resolved_map.encode_first(frozen.windows["train_inputs"])
     planned, best = (pair_cost(device, batch) for device in (today.pin(plan.qubits), today))
     if planned.budget.fidelity < _WORTH_REPLANNING * best.budget.fidelity:
         notify(

@@ -26,7 +26,6 @@ from qkforecast.hashing import derived_seed, digest
 from qkforecast.models.catalog import feature_map
 from qkforecast.models.expansion import choose_centres
 from qkforecast.models.mitigation import Mitigation
-from qkforecast.models.tunable import kernel_inputs
 from qkforecast.store import FILE_NAME, RunStore
 from qkforecast.studies.hardware.options import Design, PlanOptions
 from qkforecast.studies.hardware.plan import KIND, Frozen, Plan, read_plan
@@ -53,7 +52,7 @@ def make_plan(
     split = make_split(spec, options.seed)
     for note in split.notes:
         notify(note)
-    probe = circuits.encode(kernel_inputs(circuits, split.train.inputs[:1])[0])
+    probe = circuits.encode_first(split.train.inputs)
     require_simulable(probe)
     request = digest(split.digest, options.model_dump())
     if out is not None and (Path(out) / FILE_NAME).is_file():

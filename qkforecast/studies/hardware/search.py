@@ -92,7 +92,7 @@ class DesignSearch:
         return with_params(self._model(design, backend).kernel, design.params)
 
     def _probe(self, design: Design) -> CircuitBatch:
-        return self._kernel(design, Exact()).resolved_map.encode(self._inputs[0][:1])
+        return self._kernel(design, Exact()).resolved_map.encode_first(self._train.inputs)
 
     def _pricing(self, design: Design) -> Pricing:
         folds = Mitigation.parse(self._options.mitigation).fold_weights(Noisy(self._device))

@@ -11,7 +11,6 @@ from qkforecast.diagnostics.instability import tail_sweep
 from qkforecast.models.fidelity_kernel import FidelityKernel
 from qkforecast.models.forecaster import KernelForecaster
 from qkforecast.models.history import run_on_windows
-from qkforecast.models.tunable import kernel_inputs
 from qkforecast.store import Result
 from qkforecast.studies.forecast_task import Portable, as_split, score_fit
 from qkforecast.studies.kernel_paper.entrants import fit_estimator
@@ -60,5 +59,4 @@ def probe_kernels(
 def _qubits(model: KernelForecaster, split: Split) -> int | None:
     if not isinstance(model.kernel, FidelityKernel):
         return None
-    first = kernel_inputs(model.kernel, split.train.inputs[:1])[0]
-    return model.kernel.resolved_map.encode(first).num_qubits
+    return model.kernel.resolved_map.encode_first(split.train.inputs).num_qubits
