@@ -20,6 +20,10 @@ COLLECTED, UNSENT = "collected", "not sent"
 _EXPECTED = (SENDING, "queued", "running")
 
 
+def quiet(_: str) -> None:
+    """The `Notify` that says nothing."""
+
+
 def pauses() -> Iterator[float]:
     """Quick at first, for a job that ends at once; patient later, for a queue of hours."""
     pause = limits.FIRST_POLL_SECONDS
@@ -46,7 +50,7 @@ class Tracker:
         self,
         journal: Journal,
         instance: str | None = None,
-        notify: Notify = lambda _: None,
+        notify: Notify = quiet,
         like: Any = None,
     ) -> None:
         self.journal = journal

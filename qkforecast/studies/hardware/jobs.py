@@ -8,7 +8,7 @@ from typing import Any
 from qkforecast.backends.exact import Exact
 from qkforecast.backends.ibm.journal import Journal
 from qkforecast.backends.ibm.sender import Quote, Sender
-from qkforecast.backends.ibm.tracker import Notify, Tracker
+from qkforecast.backends.ibm.tracker import Notify, Tracker, quiet
 from qkforecast.devices.cost import pair_cost
 from qkforecast.devices.device import load_device
 from qkforecast.errors import InputError, RunError
@@ -20,10 +20,6 @@ from qkforecast.studies.hardware.plan import Frozen, read_plan
 _BUDGET = "ibm.max_seconds"
 # Below this share of the best line's signal, planning again is worth a mention.
 _WORTH_REPLANNING = 0.9
-
-
-def _quiet(_: str) -> None:
-    pass
 
 
 @contextmanager
@@ -41,7 +37,7 @@ def submit(
     max_pending: int | None = None,
     give_up: Sequence[str] = (),
     instance: str | None = None,
-    notify: Notify = _quiet,
+    notify: Notify = quiet,
 ) -> Quote | None:
     """Send what the plan still lacks. Returns what was sent, or None if nothing was missing.
 
@@ -89,7 +85,7 @@ def _compare_qubits(frozen: Frozen, backend: Any, notify: Notify) -> None:
 
 
 def status(
-    folder: str | Path, *, instance: str | None = None, notify: Notify = _quiet
+    folder: str | Path, *, instance: str | None = None, notify: Notify = quiet
 ) -> dict[str, Any]:
     """Where each job stands. It cancels duplicates and stores the counts that are ready."""
     with _tracking(folder, instance, notify) as tracker:
@@ -117,7 +113,7 @@ def _standing(tracker: Tracker) -> dict[str, Any]:
 
 
 def cancel(
-    folder: str | Path, *, instance: str | None = None, notify: Notify = _quiet
+    folder: str | Path, *, instance: str | None = None, notify: Notify = quiet
 ) -> dict[str, Any]:
     """Cancel the jobs that have not ended. Counts are kept, and `submit` can resume later."""
     with _tracking(folder, instance, notify) as tracker:
@@ -136,7 +132,7 @@ def collect(
     wait: bool = False,
     mitigation: str | None = None,
     instance: str | None = None,
-    notify: Notify = _quiet,
+    notify: Notify = quiet,
 ) -> dict[str, Any]:
     """Store the counts and return the comparison. Once all are stored it needs no network.
 

@@ -1,6 +1,5 @@
 """From data and a budget to a frozen plan. Nothing here can spend."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from qkforecast.backends.ibm.chunks import Chunk, JobOptions, cut
 from qkforecast.backends.ibm.devices import BEST, ibm_name, live_device
 from qkforecast.backends.ibm.journal import Journal
 from qkforecast.backends.ibm.service import Service
+from qkforecast.backends.ibm.tracker import Notify, quiet
 from qkforecast.backends.ibm.work import work_for
 from qkforecast.backends.noisy import Noisy
 from qkforecast.backends.requests import Overlaps
@@ -39,8 +39,8 @@ def make_plan(
     *,
     out: str | Path | None = None,
     instance: str | None = None,
-    progress: Progress = lambda done, total: None,
-    notify: Callable[[str], None] = lambda _: None,
+    progress: Progress | None = None,
+    notify: Notify = quiet,
 ) -> Plan:
     """Tune in simulation, fit the experiment into the budget, and freeze it in `out`.
 
@@ -84,7 +84,7 @@ def _sent_plan(store: RunStore, request: str) -> Plan | None:
 
 
 def _calibration(
-    name: str, probe: CircuitBatch, instance: str | None, notify: Callable[[str], None]
+    name: str, probe: CircuitBatch, instance: str | None, notify: Notify
 ) -> tuple[Device, bool]:
     """The device, and whether it is the day's calibration. Only IBM's own names ask for that."""
     official = ibm_name(name)
@@ -104,7 +104,7 @@ def freeze_plan(
     split: Split,
     device: Device,
     options: PlanOptions,
-    progress: Progress = lambda done, total: None,
+    progress: Progress | None = None,
     *,
     request: str = "",
     live: bool = False,

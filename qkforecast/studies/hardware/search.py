@@ -54,7 +54,7 @@ class DesignSearch:
         kernel = self._kernel(self._blank, Exact())
         self._inputs, self._grid = kernel_inputs(kernel, train.inputs), kernel.search_grid()
 
-    def best(self, progress: Progress) -> Design:
+    def best(self, progress: Progress | None = None) -> Design:
         shapes = list(self._affordable(self._pricing(self._blank)))
         even = (1 / len(self._inputs),) * len(self._inputs)
         most_shots = max(shots for _, _, shots in shapes)
@@ -62,7 +62,8 @@ class DesignSearch:
         signal = Noisy(self._device).expected_signal(self._probe(start))
         winner, to_beat = start, -np.inf
         for done, (channels, landmarks, shots) in enumerate(shapes):
-            progress(done, len(shapes) + 1)
+            if progress:
+                progress(done, len(shapes) + 1)
             design = start.changed(landmarks=landmarks, shots=shots)
             design = design.changed(weights=self._best_weights(design, channels, signal))
             # Fewer channels than allowed have had their turn already, with more shots.
@@ -72,7 +73,8 @@ class DesignSearch:
                     winner, to_beat = design, score + _CLEAR_GAIN
         nearby = {name: _around(winner.params[name], grid) for name, grid in self._grid.items()}
         winner = self._with_best_loader(self._best_params(winner, nearby, signal)[1])
-        progress(len(shapes) + 1, len(shapes) + 1)
+        if progress:
+            progress(len(shapes) + 1, len(shapes) + 1)
         return winner
 
     def validate(self, design: Design, backends: list[Backend]) -> Floats:

@@ -82,7 +82,6 @@ class Scaling:
             return make_subject(family, **options).batch[[0, -1]]
 
         self._batch = batch
-        advance = progress or (lambda done, total: None)
         total = len(sizes) + len(devices)
         self.rows: list[dict[str, Any]] = []
         self.stopped = ""
@@ -94,13 +93,15 @@ class Scaling:
                     raise
                 self.stopped = str(error)
                 break
-            advance(len(self.rows), total)
+            if progress:
+                progress(len(self.rows), total)
         self.methods = [key for key in self.rows[0] if key != self.unit]
         self.growth = {m: {key: self._growth(m, key) for key in MEASURES} for m in self.methods}
         self.limits = []
         for done, other in enumerate(devices, len(sizes) + 1):
             self.limits.append(self._limit(replace(other, pinned=None)))
-            advance(done, total)
+            if progress:
+                progress(done, total)
         self.limits.sort(key=lambda limit: -(limit.size or 0))
 
     def _ours(self, device: Device, size: int) -> Cost:
