@@ -26,6 +26,11 @@ def filled(values: Floats, fill: Fill | None) -> Floats:
     return result
 
 
+def bridged(values: Floats) -> Floats:
+    """`values` with the last known one across each gap, and 0 before the first."""
+    return np.nan_to_num(filled(values, "previous"), copy=False)
+
+
 def usable_ends(values: Floats, window: int, horizons: Sequence[int], fill: Fill | None) -> Ints:
     """The last sample of every window that has all its inputs and its targets.
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from qkforecast.arrays import Floats, Ints
-from qkforecast.data.gaps import filled, usable_ends
+from qkforecast.data.gaps import bridged, usable_ends
 from qkforecast.data.splits import Split, Windows
 from qkforecast.data.windows import cut_windows
 from qkforecast.models.bounds import bounded
@@ -35,8 +35,8 @@ def run_echo_state(model: Any, split: Split) -> Floats:
     """Drive the reservoir along the series. Across a gap it is fed the last known value."""
     values, ends, targets = _training_span(split, split.window)
     model.set_params(gap=split.window + max(split.horizons))
-    model.fit_series(_bridged(values), ends, targets)
-    return model.predict_series(_bridged(_inputs(split, split.test)), split.test.ends)
+    model.fit_series(bridged(values), ends, targets)
+    return model.predict_series(bridged(_inputs(split, split.test)), split.test.ends)
 
 
 def _training_span(split: Split, window: int) -> tuple[Floats, Ints, Floats]:
@@ -54,7 +54,3 @@ def _inputs(split: Split, windows: Windows) -> Floats:
     values = (split.series.values[: windows.ends[-1] + 1] - split.mean) / split.std
     values[windows.ends[:, None] + np.arange(1 - split.window, 1)] = windows.inputs.swapaxes(1, 2)
     return values
-
-
-def _bridged(values: Floats) -> Floats:
-    return np.nan_to_num(filled(values, "previous"), copy=False)

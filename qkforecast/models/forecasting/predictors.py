@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 
 from qkforecast.arrays import Floats, Ints
 from qkforecast.backends.base import Backend
-from qkforecast.data.gaps import filled
+from qkforecast.data.gaps import bridged
 from qkforecast.data.placement import spread
 from qkforecast.data.windows import require_room
 from qkforecast.models.catalog import build_model, is_quantum
@@ -34,10 +34,6 @@ class Adjusted:
     levels: Floats
     trending: np.ndarray
 
-    def bridged(self) -> Floats:
-        """The levels with the last known value across each gap."""
-        return np.nan_to_num(filled(self.levels, "previous"), copy=False)
-
     def windows(self, ends: Ints, length: int) -> Floats:
         """(M, length, C)."""
         require_room(len(ends) * length * self.levels.shape[1], "The windows")
@@ -53,7 +49,7 @@ class Smoothing:
     def __init__(self, series: Adjusted, plan: Plan) -> None:
         self._rates, self._drifts = np.empty((2, plan.targets))
         samples = np.arange(len(series.levels))
-        for c, channel in enumerate(series.bridged().T[: plan.targets]):
+        for c, channel in enumerate(bridged(series.levels).T[: plan.targets]):
             self._rates[c] = min(
                 np.geomspace(0.02, 1, 18),
                 key=lambda rate: np.sum((_smoothed(channel, rate)[:-1] - channel[1:]) ** 2),
@@ -62,7 +58,7 @@ class Smoothing:
 
     def predict(self, series: Adjusted, origins: Ints, steps: int) -> Floats:
         """(origins, steps, targets) levels, each from the samples up to its origin."""
-        pairs = zip(series.bridged().T, self._rates, strict=False)
+        pairs = zip(bridged(series.levels).T, self._rates, strict=False)
         level = np.stack([_smoothed(channel, rate)[origins] for channel, rate in pairs], axis=1)
         # The smoothed level trails a trend by 1 / rate − 1 samples.
         return level[:, None] + self._drifts * (np.arange(steps)[:, None] + 1 / self._rates)
@@ -91,7 +87,7 @@ class Drift:
         return np.stack([(one.linear(line) - one.mean) / one.scale for one, line in pairs], axis=2)
 
     def _natural(self, series: Adjusted) -> Floats:
-        pairs = zip(self._channels, series.bridged().T, strict=False)
+        pairs = zip(self._channels, bridged(series.levels).T, strict=False)
         return np.stack([one.natural(part * one.scale + one.mean) for one, part in pairs], axis=1)
 
 
@@ -182,5 +178,5 @@ class Learned:
         return (windows[:, 1:] - windows[:, :-1] * self._trending).transpose(0, 2, 1)
 
     def _drive(self, series: Adjusted) -> Floats:
-        levels = series.bridged()
+        levels = bridged(series.levels)
         return self._inputs(np.concatenate([levels[:1], levels])[None])[0].T
