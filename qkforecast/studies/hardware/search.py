@@ -14,10 +14,10 @@ from qkforecast.backends.ibm import limits
 from qkforecast.backends.ibm.work import MAX_CIRCUITS
 from qkforecast.backends.noisy import Noisy
 from qkforecast.circuits.loaders.choose import nominal_template
-from qkforecast.circuits.template import CX, CircuitBatch, Loading
+from qkforecast.circuits.template import CircuitBatch, Loading
 from qkforecast.data.windows import Windows
 from qkforecast.devices.calibration import Device
-from qkforecast.devices.cost import pair_cost
+from qkforecast.devices.cost import pair_cost, two_qubit_gates
 from qkforecast.errors import InputError
 from qkforecast.models.fidelity_kernel import FidelityKernel
 from qkforecast.models.folds import spaced_rows
@@ -164,7 +164,7 @@ class DesignSearch:
         probe = self._probe(design)
         if self._options.loader_gates is not None or probe.amplitudes is None:
             return design
-        full = int((nominal_template(probe.num_qubits, Loading()).gates[:, 0] >= CX).sum())
+        full = two_qubit_gates(nominal_template(probe.num_qubits, Loading()))
         depths = {max(1, round(share * full)) for share in _LOADER_SHARES} - {full}
         used = np.concatenate([x for x, w in zip(self._inputs, design.weights, strict=True) if w])
         windows = used[spaced_rows(len(used), _LOADER_WINDOWS)]

@@ -15,6 +15,7 @@ from qkforecast.circuits.feature_map import CircuitMap, FeatureMap
 from qkforecast.circuits.joint import JointAeRot
 from qkforecast.circuits.template import MAX_QUBITS, CircuitBatch, Template
 from qkforecast.circuits.time_ansatz import TimeAnsatz
+from qkforecast.data.placement import spread
 from qkforecast.data.splits import DataSpec, make_split
 from qkforecast.errors import InputError, require_integer, unknown_name
 
@@ -49,8 +50,7 @@ class Subject:
 
     def sample(self, count: int) -> CircuitBatch:
         """At most `count` rows, evenly spread."""
-        size = len(self.batch)
-        return self.batch[np.linspace(0, size - 1, min(count, size)).round().astype(np.int64)]
+        return self.batch[spread(np.arange(len(self.batch)), count)]
 
 
 def make_subject(

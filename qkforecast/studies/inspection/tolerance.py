@@ -11,6 +11,7 @@ from qkforecast.circuits.loaders.choose import load
 from qkforecast.circuits.loaders.curve import Curve, infidelity_curve
 from qkforecast.circuits.loaders.patterns import gate_ladder
 from qkforecast.circuits.template import CircuitBatch, Loading
+from qkforecast.data.placement import spread
 from qkforecast.devices.calibration import Device
 from qkforecast.devices.cost import circuit_cost, pair_cost, two_qubit_gates
 
@@ -93,5 +94,4 @@ def best_trial(trials: list[Trial]) -> Trial:
 def gates_curve(batch: CircuitBatch) -> Curve:
     """The best fit of each window at a spread of loader sizes."""
     ladder = np.array([g for g in gate_ladder(batch.num_qubits) if g <= _CURVE_MAX_GATES])
-    picked = np.linspace(0, len(ladder) - 1, min(_CURVE_SIZES, len(ladder))).round().astype(int)
-    return infidelity_curve(np.asarray(batch.amplitudes), ladder[picked].tolist())
+    return infidelity_curve(np.asarray(batch.amplitudes), spread(ladder, _CURVE_SIZES).tolist())
