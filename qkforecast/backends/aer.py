@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
 
 # Aer copies the circuit for each row of parameters, so memory grows with rows times gates.
-_GATES_PER_RUN = 100_000
+GATES_PER_RUN = 100_000
 MAX_AER_CIRCUITS = 1_000_000
 
 
@@ -56,7 +56,7 @@ class AerShots(SimulatedDevice, SamplingBackend):
         simulator = self._simulator(pubs[0])
         counts = np.zeros((entry_count(request), 2 ** len(pubs[0].line)), dtype=np.int64)
         for pub in pubs:
-            step = max(1, _GATES_PER_RUN // len(pub.circuit))
+            step = max(1, GATES_PER_RUN // len(pub.circuit))
             for start in range(0, len(pub.entries), step):
                 entries = pub.entries[start : start + step]
                 values = pub.values(slice(start, start + step)).T.tolist()

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from qkforecast.backends.drawing import MAX_SHOTS
 from qkforecast.circuits.template import MAX_QUBITS
 from qkforecast.data.spec import DataSpec
 from qkforecast.models.catalog import ModelOptions
@@ -14,7 +15,6 @@ from qkforecast.settings import Settings
 DEFAULT_MODELS = ("aerot", "joint", "rbf", "matern", "recency", "persistence")
 DEFAULT_BACKENDS = ("exact", "shots", "noisy:kingston")
 MAX_SEEDS = 10_000
-MAX_SHOTS = 10**12
 
 T = TypeVar("T")
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from qkforecast.arrays import Ints, Progress
+from qkforecast.backends.aer import GATES_PER_RUN
 from qkforecast.backends.ibm.chunks import Circuits, JobOptions
 from qkforecast.backends.ibm.journal import Journal
 from qkforecast.backends.ibm.preflight import check_chunks
@@ -19,8 +20,6 @@ from qkforecast.studies.hardware.comparison import checked_mitigation, compare_c
 from qkforecast.studies.hardware.plan import Frozen
 
 FOLDER = "rehearsal"
-# Aer copies the circuit for each row of parameters, so memory grows with rows times gates.
-_GATES_PER_CALL = 100_000
 
 
 def rehearsal_folder(folder: str | Path) -> Path:
@@ -65,7 +64,7 @@ def rehearse(
 
 
 def _pieces(part: Circuits, options: JobOptions) -> list[Circuits]:
-    step = max(1, _GATES_PER_CALL // (len(part.template) * options.randomizations))
+    step = max(1, GATES_PER_RUN // (len(part.template) * options.randomizations))
     return [replace(part, values=part.values[at : at + step]) for at in range(0, len(part), step)]
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qkforecast.arrays import Progress
+from qkforecast.backends.drawing import MAX_SHOTS
 from qkforecast.circuits.loaders.choose import nominal_template
 from qkforecast.circuits.loaders.patterns import default_gates, floor_gates
 from qkforecast.circuits.loaders.tree import tree_template
@@ -73,7 +74,7 @@ class Scaling:
                 "loads amplitudes, such as aerot or joint."
             )
         self.subject, self.device = subject, replace(device, pinned=None)
-        self.shots = require_integer("shots", shots, 1, 10**12)
+        self.shots = require_integer("shots", shots, 1, MAX_SHOTS)
         self.unit, sizes = ("layers", LAYERS) if self.by_layers else ("qubits", QUBITS)
 
         @cache
