@@ -38,3 +38,10 @@ def require_positive(name: str, value: object, *, or_zero: bool = False) -> floa
             return number
     rule = "of 0 or more" if or_zero else "above 0"
     raise InputError(f"{name} is {value!r}; give a finite number {rule}.")
+
+
+def require_fraction(name: str, value: object) -> float:
+    """`value` as a float, if it lies from 0 to 1."""
+    if (number := require_positive(name, value, or_zero=True)) > 1:
+        raise InputError(f"{name} is {value}; give a number from 0 to 1.")
+    return number

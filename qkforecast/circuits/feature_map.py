@@ -88,6 +88,17 @@ def window_rows(windows: ArrayLike) -> Floats:
     return rows
 
 
+def channel_windows(windows: ArrayLike) -> Floats:
+    """`windows` as a finite (windows, channels, samples) array."""
+    array = finite_array("The windows' array", windows)
+    if array.ndim not in (2, 3) or array.size == 0:
+        raise InputError(
+            f"The windows have shape {array.shape}; give (windows, channels, samples) or "
+            "(windows, samples), with at least one of each. Write a single window as [window]."
+        )
+    return array.reshape(len(array), -1, array.shape[-1])
+
+
 def unit_rows(rows: Floats) -> Floats:
     """Each row over its length. A row of zeros becomes the uniform vector, like any flat row."""
     # Dividing by the peak first keeps the squares of 1e-200 and 1e200 in range.

@@ -10,10 +10,10 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 from scipy.fft import dct
 
-from qkforecast.arrays import Floats, finite_array
-from qkforecast.circuits.feature_map import FeatureMap, unit_rows
+from qkforecast.arrays import Floats
+from qkforecast.circuits.feature_map import FeatureMap, channel_windows, unit_rows
 from qkforecast.circuits.template import MAX_QUBITS, CircuitBatch, Loading, Template
-from qkforecast.errors import InputError, require_integer, require_positive
+from qkforecast.errors import require_fraction, require_integer, require_positive
 
 DECAYS = (0.03, 0.4, 0.8, 1.0)
 SCALES = (0.22, 0.33, 0.67, 2.0, 8.0)
@@ -61,10 +61,9 @@ class JointAeRot(FeatureMap):
 
     def encode(self, windows: ArrayLike) -> CircuitBatch:
         qubits = require_integer("qubits", self.qubits, 2, MAX_QUBITS)
-        if require_positive("decay", self.decay, or_zero=True) > 1:
-            raise InputError(f"decay is {self.decay}; give a number from 0 to 1.")
+        decay = require_fraction("decay", self.decay)
         width = FEATURE_LIMIT * require_positive("scale", self.scale)
-        summary = summarise(channel_windows(windows), float(self.decay), 2**qubits - 1)
+        summary = summarise(channel_windows(windows), decay, 2**qubits - 1)
         features = FEATURE_LIMIT * np.tanh(np.clip(summary, -20 * width, 20 * width) / width)
         amplitudes = np.full((len(features), 2**qubits), REFERENCE)
         amplitudes[:, _slots(qubits)] = features
@@ -124,14 +123,3 @@ def _rotations(qubits: int) -> Template:
         circuit.ry(angles[qubit], qubit)
         circuit.rx(angles[qubits + qubit], qubit)
     return Template(circuit)
-
-
-def channel_windows(windows: ArrayLike) -> Floats:
-    """`windows` as a finite (windows, channels, samples) array."""
-    array = finite_array("The windows' array", windows)
-    if array.ndim not in (2, 3) or array.size == 0:
-        raise InputError(
-            f"The windows have shape {array.shape}; give (windows, channels, samples) or "
-            "(windows, samples), with at least one of each. Write a single window as [window]."
-        )
-    return array.reshape(len(array), -1, array.shape[-1])

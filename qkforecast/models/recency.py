@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.gaussian_process.kernels import Kernel
 
 from qkforecast.arrays import Floats
-from qkforecast.circuits.joint import channel_windows
-from qkforecast.errors import InputError, require_positive
+from qkforecast.circuits.feature_map import channel_windows
+from qkforecast.errors import InputError, require_fraction, require_positive
 
 
 class RecencyKernel(Kernel):
@@ -45,9 +45,8 @@ class RecencyKernel(Kernel):
 
     def _weighted(self, X: ArrayLike) -> Floats:
         windows = channel_windows(X)
-        if require_positive("decay", self.decay, or_zero=True) > 1:
-            raise InputError(f"decay is {self.decay}; give a number from 0 to 1.")
-        weights = float(self.decay) ** np.arange(windows.shape[2])[::-1]
+        decay = require_fraction("decay", self.decay)
+        weights = decay ** np.arange(windows.shape[2])[::-1]
         kept = weights > 1e-16
         scales = np.sqrt(require_positive("gamma", self.gamma) * weights[kept] / weights.sum())
         return (windows[:, :, kept] * scales).reshape(len(windows), -1)

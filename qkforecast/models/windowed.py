@@ -9,7 +9,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qkforecast.arrays import Floats, finite_array
-from qkforecast.circuits.joint import channel_windows
+from qkforecast.circuits.feature_map import channel_windows
 from qkforecast.errors import InputError
 
 # Squares of the cubes of larger values, summed over a training set, would overflow.
