@@ -141,7 +141,10 @@ SYSTEMS: dict[str, System] = {
 }
 
 
-def get_system(name: str) -> System:
-    if name not in SYSTEMS:
-        raise unknown_name("system", name, SYSTEMS)
-    return SYSTEMS[name]
+def get_system(system: str | System) -> System:
+    """The built-in system of this name. A `System` is returned as it is."""
+    if isinstance(system, System):
+        return system
+    if system not in SYSTEMS:
+        raise unknown_name("system", system, SYSTEMS)
+    return SYSTEMS[system]

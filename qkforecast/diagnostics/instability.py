@@ -16,7 +16,7 @@ _CHUNK_NUMBERS = 2**20
 
 def local_instability(system: System | str, states: ArrayLike) -> Floats:
     """The largest real part among the Jacobian's eigenvalues, at raw (..., D) states."""
-    system = system if isinstance(system, System) else get_system(system)
+    system = get_system(system)
     points = np.atleast_1d(finite_array("The states", states))
     if points.size == 0:
         raise InputError(f"The states have shape {points.shape}; give at least one state.")

@@ -42,7 +42,7 @@ class Problem:
     ) -> None:
         if not isinstance(system, str | System):
             raise InputError(f"system is {system!r}; give a name such as 'lorenz63', or a System.")
-        self.system = get_system(system) if isinstance(system, str) else system
+        self.system = get_system(system)
         self.t_max = require_positive("t_max", t_max)
         given = self.system.initial_state if initial_state is None else initial_state
         self.initial_state = finite_array("initial_state", given).copy()

@@ -83,7 +83,7 @@ class Experiment:
                 "A benchmark needs a new trajectory for each seed. Give system= a built-in name "
                 "or a System, or use compare() for measured data."
             )
-        self._system = system if isinstance(system, System) else get_system(system)
+        self._system = get_system(system)
         spec = DataSpec.checked({**data, "data": self._system.name}, "benchmark")
         self._spec = spec.model_copy(update={"horizons": tuple(sorted(spec.horizons))})
         self._first = first = make_split(self._spec, 0, self._system)
