@@ -39,3 +39,8 @@ def finite_array(name: str, values: ArrayLike) -> Floats:
             "Every value must be finite: fill it or drop the row."
         )
     return array
+
+
+def in_chunks(rows: NDArray[Any], size: int) -> list[NDArray[Any]]:
+    """Views of `size` rows each, and a last one with the rest."""
+    return np.split(rows, range(size, len(rows), size))

@@ -5,7 +5,7 @@ from math import floor, log2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qkforecast.arrays import Floats, finite_array
+from qkforecast.arrays import Floats, finite_array, in_chunks
 from qkforecast.data.splits import Split
 from qkforecast.data.systems import System, get_system
 from qkforecast.errors import InputError, require_integer, require_positive
@@ -22,7 +22,7 @@ def local_instability(system: System | str, states: ArrayLike) -> Floats:
         raise InputError(f"The states have shape {points.shape}; give at least one state.")
     flat = points.reshape(-1, points.shape[-1])
     step = max(1, _CHUNK_NUMBERS // flat.shape[1] ** 2)
-    rates = [_largest_rates(system, part) for part in np.split(flat, range(step, len(flat), step))]
+    rates = [_largest_rates(system, part) for part in in_chunks(flat, step)]
     return np.concatenate(rates).reshape(points.shape[:-1])
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.model_selection import ParameterGrid
 
-from qkforecast.arrays import Floats, Ints
+from qkforecast.arrays import Floats, Ints, in_chunks
 from qkforecast.errors import require_integer
 from qkforecast.models.folds import gapped_folds
 from qkforecast.models.readout import ReadoutForecaster, best_readouts, read_out
@@ -66,7 +66,7 @@ class EchoStateNetwork(ReadoutForecaster):
 
     def predict_series(self, values: Floats, ends: Ints) -> Floats:
         """(K, H, T) forecasts, each from the samples up to one of `ends`."""
-        parts = np.split(ends, range(_CHUNK_STEPS, len(ends), _CHUNK_STEPS))
+        parts = in_chunks(ends, _CHUNK_STEPS)
         return np.concatenate(
             [read_out(self.readouts_, partial(self._states, values, part)) for part in parts]
         )
@@ -77,7 +77,7 @@ class EchoStateNetwork(ReadoutForecaster):
         steps = np.unique(np.maximum(ends[:, None] - np.arange(WASHOUT), 0))
         states = [
             reservoir.run(values[part])[np.isin(part, ends)]
-            for part in np.split(steps, range(_CHUNK_STEPS, len(steps), _CHUNK_STEPS))
+            for part in in_chunks(steps, _CHUNK_STEPS)
         ]
         return np.hstack([np.concatenate(states), values[ends]])
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qkforecast.arrays import Floats, Ints
+from qkforecast.arrays import Floats, Ints, in_chunks
 from qkforecast.models.feature_ridge import FeatureRidge
 from qkforecast.models.folds import gapped_folds, spaced_rows
 from qkforecast.models.metrics import explained, spread
@@ -73,14 +73,16 @@ class ReadoutForecaster(WindowRegressor, ABC):
         if len(rows) < len(windows) or self._searches_elsewhere():
             folds = gapped_folds(positions, self.folds, self.gap)
             for params, horizons in _groups(readouts):
-                chunks = (self.features(chunk, **params) for chunk in _chunks(windows))
+                chunks = (
+                    self.features(chunk, **params) for chunk in in_chunks(windows, _CHUNK_ROWS)
+                )
                 refitted = _readouts(params, chunks, targets[:, horizons], folds)
                 for horizon, readout in zip(horizons, refitted, strict=True):
                     readouts[horizon] = readout
         return self._keep(readouts)
 
     def predict(self, X: ArrayLike) -> Floats:
-        chunks = _chunks(self._new_windows(X))
+        chunks = in_chunks(self._new_windows(X), _CHUNK_ROWS)
         parts = [read_out(self.readouts_, partial(self.features, chunk)) for chunk in chunks]
         return self._shaped(np.concatenate(parts))
 
@@ -117,10 +119,6 @@ def _groups(readouts: list[Readout]) -> list[tuple[dict[str, Any], list[int]]]:
     params = [readout.params for readout in readouts]
     distinct = [one for index, one in enumerate(params) if one not in params[:index]]
     return [(one, [h for h, other in enumerate(params) if other == one]) for one in distinct]
-
-
-def _chunks(rows: Floats) -> list[Floats]:
-    return np.split(rows, range(_CHUNK_ROWS, len(rows), _CHUNK_ROWS))
 
 
 def _readouts(

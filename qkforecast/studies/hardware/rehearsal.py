@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qkforecast.arrays import Ints, Progress
+from qkforecast.arrays import Ints, Progress, in_chunks
 from qkforecast.backends.aer import GATES_PER_RUN
 from qkforecast.backends.ibm.chunks import Circuits, JobOptions
 from qkforecast.backends.ibm.journal import Journal
@@ -65,7 +65,7 @@ def rehearse(
 
 def _pieces(part: Circuits, options: JobOptions) -> list[Circuits]:
     step = max(1, GATES_PER_RUN // (len(part.template) * options.randomizations))
-    return [replace(part, values=part.values[at : at + step]) for at in range(0, len(part), step)]
+    return [replace(part, values=values) for values in in_chunks(part.values, step)]
 
 
 def _sample(simulator: Any, part: Circuits, options: JobOptions, seed: int) -> Ints:
