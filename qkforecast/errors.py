@@ -1,6 +1,7 @@
 """The errors that users are meant to see, and the checks that raise them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from math import inf, isfinite
 from numbers import Integral, Real
@@ -14,11 +15,16 @@ class RunError(RuntimeError):
     """Work that could not finish although the input was right. The message says what to do."""
 
 
+def spelling_hint(name: object, known: Iterable[str]) -> str:
+    """A sentence to append that offers the nearest of `known`, or nothing if none is near."""
+    nearest = get_close_matches(str(name).lower(), known, n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest match."""
     known = list(known)
-    nearest = get_close_matches(str(name).lower(), known, n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    hint = spelling_hint(name, known)
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known)}.")
 
 
@@ -45,3 +51,12 @@ def require_fraction(name: str, value: object) -> float:
     if (number := require_positive(name, value, or_zero=True)) > 1:
         raise InputError(f"{name} is {value}; give a number from 0 to 1.")
     return number
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Starts the message of any `InputError` with the file or key that caused it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

@@ -1,10 +1,10 @@
-"""Writes the files that we hand to the user: pages, figures, tables and circuits."""
+"""Writes the files that we hand to the user, and explains a failure to read or write one."""
 
 import os
 from contextlib import suppress
 from pathlib import Path
 
-from qkforecast.errors import RunError
+from qkforecast.errors import InputError, RunError
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -25,3 +25,7 @@ def write_error(path: Path, error: OSError) -> RunError:
         f"Cannot write {path}: {error.strerror}. Free some disk space or correct the folder's "
         "permissions, and run the same command again."
     )
+
+
+def read_error(path: str | Path, error: OSError) -> InputError:
+    return InputError(f"Cannot read {path}: {error.strerror}. Check the path.")

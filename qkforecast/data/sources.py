@@ -3,7 +3,6 @@
 import sys
 import time
 from dataclasses import replace
-from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
@@ -12,7 +11,7 @@ from qkforecast.data.series import Series
 from qkforecast.data.spec import DataSpec, ReadOptions
 from qkforecast.data.system import System
 from qkforecast.data.systems import SYSTEMS
-from qkforecast.errors import InputError
+from qkforecast.errors import InputError, spelling_hint
 
 MEASURED = {
     "sunspots": "Yearly sunspot numbers, 1700-2008 (NOAA National Geophysical Data Center).",
@@ -37,8 +36,7 @@ def load_source(spec: DataSpec) -> Series | System:
         status = path.stat()
     except OSError as error:
         names = [*SYSTEMS, *MEASURED]
-        nearest = get_close_matches(spec.data.lower(), names, n=1)
-        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        hint = spelling_hint(spec.data, names)
         raise InputError(
             f"Cannot read {spec.data!r}: {error.strerror}.{hint} "
             f"Give a file's path, or one of: {', '.join(names)}."

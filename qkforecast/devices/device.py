@@ -10,7 +10,7 @@ from qiskit.providers import BackendV2
 from qkforecast.devices.calibration import Device
 from qkforecast.devices.preset import DevicePreset
 from qkforecast.devices.targets import device_from_backend
-from qkforecast.errors import InputError, unknown_name
+from qkforecast.errors import InputError, blaming, unknown_name
 from qkforecast.settings import presets
 
 DeviceLike: TypeAlias = str | Path | BackendV2 | Device
@@ -56,10 +56,8 @@ def _from_file(path: Path) -> Device:
         raise InputError(
             f"{path}: 'avoid' holds {max(preset.avoid)}; the last qubit is {base.num_qubits - 1}."
         )
-    try:
+    with blaming(f"{path}, key 'qubits'"):
         return preset.applied_to(base, path.stem).pin(preset.qubits)
-    except InputError as error:
-        raise InputError(f"{path}, key 'qubits': {error}") from None
 
 
 @cache

@@ -1,14 +1,13 @@
 """A comparison at every point of a grid, from a TOML file or a dictionary."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from qkforecast.arrays import Progress
 from qkforecast.data.sources import MEASURED, load_source
 from qkforecast.data.systems import SYSTEMS
-from qkforecast.errors import InputError, unknown_name
+from qkforecast.errors import InputError, blaming, unknown_name
 from qkforecast.models.catalog import MODELS, is_quantum
 from qkforecast.models.mitigation import Mitigation
 from qkforecast.settings import read_toml
@@ -56,7 +55,7 @@ def plan_sweep(spec: str | Path | Mapping[str, Any]) -> Study:
 
 
 def _plan(spec: SweepSpec, base: Path, origin: str, name: str) -> Study:
-    with _blaming(origin):
+    with blaming(origin):
         spec = _resolved(spec, base)
         _require_size(spec)
     venues = Venues(base)
@@ -66,14 +65,14 @@ def _plan(spec: SweepSpec, base: Path, origin: str, name: str) -> Study:
     forecasts = None
     planners: dict[str, DepthPlanner | ForecastPlanner] = {}
     if depth.KIND in spec.models:
-        with _blaming(origin):
+        with blaming(origin):
             planners[depth.KIND] = DepthPlanner(plan, spec.qpinn)
     if others := [model for model in spec.models if model not in planners]:
-        with _blaming(f"{origin}, key 'data'"):
+        with blaming(f"{origin}, key 'data'"):
             forecasts = ForecastPlanner(plan, load_source(spec), with_exact=True)
         planners |= dict.fromkeys(others, forecasts)
     for point in spec.grid.points():
-        with _blaming(f"{origin}, at {describe_point(point)}" if point else origin):
+        with blaming(f"{origin}, at {describe_point(point)}" if point else origin):
             here = spec.at(point)
             found = _venues(here, venues)
             for model in spec.models:
@@ -120,14 +119,14 @@ def _require_size(spec: SweepSpec) -> None:
 
 def _check_names(spec: SweepSpec, venues: Venues, origin: str) -> None:
     """Try each name alone, so that an error can name its key."""
-    with _blaming(f"{origin}, key 'backends'"):
+    with blaming(f"{origin}, key 'backends'"):
         for name in spec.backends:
             venues.get(name)
     readers: dict[str, Callable[[str], object]]
     readers = {"device": venues.device, "noise": venues.noise, "mitigation": Mitigation.parse}
     for key, read in readers.items():
         swept = spec.grid.axes.get(key)
-        with _blaming(f"{origin}, key {f'grid.{key}' if swept else key!r}"):
+        with blaming(f"{origin}, key {f'grid.{key}' if swept else key!r}"):
             for name in swept or [getattr(spec, key)]:
                 if name is not None:
                     read(name)
@@ -142,11 +141,3 @@ def _venues(spec: SweepSpec, venues: Venues) -> list[Venue]:
 
 def _quantum_models(spec: SweepSpec) -> list[str]:
     return [model for model in spec.models if model == depth.KIND or is_quantum(model)]
-
-
-@contextmanager
-def _blaming(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None

@@ -16,7 +16,7 @@ from qkforecast.data.reading.table import Table, column_names
 from qkforecast.data.reading.text import read_text
 from qkforecast.data.series import Series
 from qkforecast.data.spec import ReadOptions
-from qkforecast.errors import InputError
+from qkforecast.errors import InputError, blaming
 
 _DAMAGED = (ValueError, KeyError, EOFError, SyntaxError, BadZipFile, zlib.error)
 _UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".npz", ".zip", ".json", ".pkl", ".h5", ".mat")
@@ -30,10 +30,8 @@ def read_series(source: str | PathLike[str] | BinaryIO, **options: Any) -> Serie
     settings = ReadOptions.checked(options, "read_series")
     file = Path(source) if isinstance(source, str | PathLike) else source
     name = file.name if isinstance(file, Path) else "standard input"
-    try:
+    with blaming(name):
         return to_series(_table(file, settings), name, settings)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
 
 
 def as_series(data: Any, **options: Any) -> Series:

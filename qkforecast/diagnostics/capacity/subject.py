@@ -15,6 +15,7 @@ from qkforecast.arrays import Floats
 from qkforecast.circuits.template import CircuitBatch, Template
 from qkforecast.circuits.time_ansatz import TimeAnsatz
 from qkforecast.errors import InputError, require_integer, require_positive, unknown_name
+from qkforecast.files import read_error
 from qkforecast.simulation.derivatives import z_diagonals
 
 
@@ -95,7 +96,7 @@ def read_circuit(path: str | Path) -> QuantumCircuit:
         with Path(path).open("rb") as file:
             return qpy.load(file)[0]
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        raise read_error(path, error) from None
     except (QiskitError, ValueError, IndexError, struct.error) as error:
         raise InputError(
             f"{path} holds no QPY circuit that this Qiskit can read. Write it with qiskit.qpy.dump."
