@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
 from qkforecast.arrays import Ints
 from qkforecast.backends.ibm.account import origin_of
 from qkforecast.backends.ibm.chunks import JobOptions, cut
 from qkforecast.backends.ibm.devices import freeze, ibm_name, live_device, thaw
-from qkforecast.backends.ibm.journal import Journal, split_keys
+from qkforecast.backends.ibm.journal import Journal, key_array, split_keys
 from qkforecast.backends.ibm.sender import Sender
 from qkforecast.backends.ibm.tracker import Tracker
 from qkforecast.backends.ibm.work import work_for
@@ -200,8 +198,7 @@ def _enter(
     work = work_for(request, device, options)
     with store.transaction():
         journal.add(chunks := cut(work.circuits, options, frozenset(journal.places())))
-        joined = np.frombuffer(b"".join(work.keys), dtype=np.uint8)
-        store.put([Record.of(label, "request", Result({}, {"keys": joined}))])
+        store.put([Record.of(label, "request", Result({}, {"keys": key_array(work.keys)}))])
     return work.keys, [chunk.name for chunk in chunks]
 
 

@@ -19,6 +19,7 @@ from qkforecast.settings import Settings
 # An angle is eight bytes, sent as base64.
 BYTES_PER_ANGLE = 11
 _BYTES_PER_GATE = 200
+KEY_BYTES = 16
 
 
 class JobOptions(Settings):
@@ -71,7 +72,7 @@ class Circuits:
     def keys(self, options: JobOptions) -> list[bytes]:
         """A name for each circuit. Circuits of one name are paid for once."""
         prefix = digest(options.model_dump(), self.template_digest).encode()
-        return [hashlib.sha256(prefix + row.tobytes()).digest()[:16] for row in self.values]
+        return [hashlib.sha256(prefix + row.tobytes()).digest()[:KEY_BYTES] for row in self.values]
 
 
 @dataclass(frozen=True, eq=False)

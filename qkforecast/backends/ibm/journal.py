@@ -11,11 +11,10 @@ import numpy as np
 from qiskit import qpy
 
 from qkforecast.arrays import Ints
-from qkforecast.backends.ibm.chunks import Chunk, Circuits, JobOptions
+from qkforecast.backends.ibm.chunks import KEY_BYTES, Chunk, Circuits, JobOptions
 from qkforecast.errors import RunError
 from qkforecast.store import RunStore, to_json
 
-KEY_BYTES = 16
 _RUN_ID = "ibm.run"
 _SCHEMA = (
     "CREATE TABLE ibm_chunks (name TEXT PRIMARY KEY, options TEXT NOT NULL, keys BLOB NOT NULL,"
@@ -172,6 +171,11 @@ class Journal:
         """The calibration that each collected chunk ran under, where the service gave it."""
         rows = self.store.query("SELECT chunk, calibration FROM ibm_counts ORDER BY rowid")
         return {name: json.loads(text) for name, text in rows if text != "null"}
+
+
+def key_array(keys: Iterable[bytes]) -> np.ndarray:
+    """The keys as one array for a store, whose bytes `split_keys` takes apart again."""
+    return np.frombuffer(b"".join(keys), dtype=np.uint8)
 
 
 def split_keys(joined: bytes) -> tuple[bytes, ...]:

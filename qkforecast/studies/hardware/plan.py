@@ -10,7 +10,7 @@ import numpy as np
 from qkforecast.arrays import Floats
 from qkforecast.backends.ibm.chunks import Chunk
 from qkforecast.backends.ibm.devices import freeze, thaw
-from qkforecast.backends.ibm.journal import Journal, split_keys
+from qkforecast.backends.ibm.journal import Journal, key_array, split_keys
 from qkforecast.devices.calibration import Device
 from qkforecast.errors import InputError
 from qkforecast.hashing import digest
@@ -130,8 +130,7 @@ class Frozen:
     def save(self, store: RunStore, chunks: Sequence[Chunk]) -> None:
         """Write it in place of an earlier plan, all or nothing."""
         plan, journal = self.plan, Journal(store)
-        keys = np.frombuffer(b"".join(self.keys), dtype=np.uint8)
-        arrays = {**self.windows, **vars(self.index), "keys": keys}
+        arrays = {**self.windows, **vars(self.index), "keys": key_array(self.keys)}
         name = f"{KIND}.{digest(plan.request, plan.chunks, self.device.digest)}"
         where = f"{plan.device}, rehearsed in simulation" if plan.rehearsal else plan.device
         title = f"{plan.design.model} on {where}"
