@@ -77,7 +77,9 @@ class SimulatedDevice(Backend):
                     "run without noise. Pass that model as noise=."
                 )
             return PresetNoise(device, read_noise_preset(self.noise).scaled(strength, self.source))
-        from qkforecast.devices.aer_import import AerNoise, NoiseModel
+        from qiskit_aer.noise import NoiseModel
+
+        from qkforecast.devices.aer_import import AerNoise
 
         if not isinstance(self.noise, NoiseModel):
             raise InputError(

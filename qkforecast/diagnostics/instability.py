@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 
 from qkforecast.arrays import Floats, finite_array, in_chunks
 from qkforecast.data.splits import Split
-from qkforecast.data.systems import System, get_system
+from qkforecast.data.system import System
+from qkforecast.data.systems import get_system
 from qkforecast.errors import InputError, require_integer, require_positive
 
 # Jacobians are taken about this many numbers at a time.

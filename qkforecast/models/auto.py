@@ -12,8 +12,8 @@ from qkforecast.backends.base import Backend
 from qkforecast.backends.resolve import resolve_backend
 from qkforecast.data.gaps import usable_ends
 from qkforecast.data.placement import spread
-from qkforecast.data.splits import Split, Windows
-from qkforecast.data.windows import cut_windows
+from qkforecast.data.splits import Split
+from qkforecast.data.windows import Windows, cut_windows
 from qkforecast.errors import InputError
 from qkforecast.models import catalog
 from qkforecast.models.baselines import LinearForecaster

@@ -6,8 +6,8 @@ import numpy as np
 
 from qkforecast.arrays import Floats, Ints
 from qkforecast.data.gaps import bridged, usable_ends
-from qkforecast.data.splits import Split, Windows
-from qkforecast.data.windows import cut_windows
+from qkforecast.data.splits import Split
+from qkforecast.data.windows import Windows, cut_windows
 from qkforecast.models.bounds import bounded
 
 MAX_DENSE_WINDOWS = 3_000

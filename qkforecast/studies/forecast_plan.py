@@ -8,7 +8,8 @@ from qkforecast.backends.exact import Exact
 from qkforecast.backends.simulated_device import SimulatedDevice
 from qkforecast.backends.split import require_simulable
 from qkforecast.data.series import Series
-from qkforecast.data.splits import DataSpec, Split, make_split
+from qkforecast.data.spec import DataSpec
+from qkforecast.data.splits import Split, make_split
 from qkforecast.data.system import System
 from qkforecast.data.systems import SYSTEMS
 from qkforecast.errors import InputError

@@ -11,7 +11,8 @@ from qkforecast.arrays import Floats
 from qkforecast.backends.base import Backend
 from qkforecast.backends.split import forget_states
 from qkforecast.circuits.template import CircuitBatch
-from qkforecast.data.splits import DataSpec, Split, make_split
+from qkforecast.data.spec import DataSpec
+from qkforecast.data.splits import Split, make_split
 from qkforecast.devices.calibration import Device
 from qkforecast.devices.cost import Cost, circuit_cost, pair_cost
 from qkforecast.models.catalog import QUANTUM_KERNELS, Fit, ModelOptions, fit_predict

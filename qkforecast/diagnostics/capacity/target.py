@@ -10,7 +10,7 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
 from qkforecast.arrays import Floats, finite_array
-from qkforecast.data.systems import System
+from qkforecast.data.system import System
 from qkforecast.errors import InputError, require_positive
 from qkforecast.models.qpinn.problem import OutputRange, Problem
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import expm
 
 from qkforecast.arrays import Floats
-from qkforecast.data.systems import System
+from qkforecast.data.system import System
 from qkforecast.models.qpinn.curve import Piece
 from qkforecast.models.qpinn.loss import PhysicsLoss
 

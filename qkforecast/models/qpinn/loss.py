@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from qkforecast.arrays import Floats
-from qkforecast.data.systems import System
+from qkforecast.data.system import System
 from qkforecast.models.qpinn.curve import Piece
 from qkforecast.simulation.derivatives import Simulation
 

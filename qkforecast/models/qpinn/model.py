@@ -15,7 +15,7 @@ from qkforecast.arrays import Floats, Progress, finite_array
 from qkforecast.backends.base import Backend
 from qkforecast.backends.resolve import resolve_backend
 from qkforecast.circuits.template import CircuitBatch
-from qkforecast.data.systems import System
+from qkforecast.data.system import System
 from qkforecast.errors import InputError, RunError, require_integer, require_positive
 from qkforecast.hashing import digest
 from qkforecast.models.mitigation import Measured, Mitigation, measure_observables

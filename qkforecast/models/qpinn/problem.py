@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from scipy.integrate import OdeSolution, solve_ivp
 
 from qkforecast.arrays import Floats, finite_array
-from qkforecast.data.systems import System, get_system
+from qkforecast.data.system import System
+from qkforecast.data.systems import get_system
 from qkforecast.errors import InputError, require_positive
 from qkforecast.hashing import digest
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from qkforecast.circuits.time_ansatz import TimeAnsatz
-from qkforecast.data.splits import DataSpec, make_split
+from qkforecast.data.spec import DataSpec
+from qkforecast.data.splits import make_split
 from qkforecast.data.systems import get_system
 from qkforecast.diagnostics import capacity
 from qkforecast.diagnostics.capacity import Subject, Target

@@ -17,7 +17,8 @@ from qkforecast.backends.noisy import Noisy
 from qkforecast.backends.requests import Overlaps
 from qkforecast.backends.split import require_simulable
 from qkforecast.circuits.template import CircuitBatch
-from qkforecast.data.splits import DataSpec, Split, make_split
+from qkforecast.data.spec import DataSpec
+from qkforecast.data.splits import Split, make_split
 from qkforecast.devices.calibration import Device
 from qkforecast.devices.cost import pair_cost
 from qkforecast.devices.device import load_device

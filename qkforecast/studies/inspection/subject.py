@@ -16,7 +16,8 @@ from qkforecast.circuits.joint import JointAeRot
 from qkforecast.circuits.template import MAX_QUBITS, CircuitBatch, Template
 from qkforecast.circuits.time_ansatz import TimeAnsatz
 from qkforecast.data.placement import spread
-from qkforecast.data.splits import DataSpec, make_split
+from qkforecast.data.spec import DataSpec
+from qkforecast.data.splits import make_split
 from qkforecast.errors import InputError, require_integer, unknown_name
 
 FAMILIES: dict[str, type[FeatureMap | TimeAnsatz]] = {

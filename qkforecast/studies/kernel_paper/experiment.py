@@ -6,8 +6,10 @@ from typing import Any
 
 from qkforecast.arrays import Progress
 from qkforecast.backends.base import Backend
-from qkforecast.data.splits import DataSpec, make_split
-from qkforecast.data.systems import SYSTEMS, System, get_system
+from qkforecast.data.spec import DataSpec
+from qkforecast.data.splits import make_split
+from qkforecast.data.system import System
+from qkforecast.data.systems import SYSTEMS, get_system
 from qkforecast.diagnostics.instability import tail_instability
 from qkforecast.errors import InputError, require_integer
 from qkforecast.hashing import digest
