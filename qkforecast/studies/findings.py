@@ -8,7 +8,8 @@ from typing import Any
 from qkforecast.studies import break_even
 from qkforecast.studies.cells import describe_point, show
 from qkforecast.studies.entries import VERDICTS, Entry
-from qkforecast.studies.verdict import NO_ADVANTAGE, listed
+from qkforecast.studies.verdict import NO_ADVANTAGE
+from qkforecast.wording import listed
 
 _CROSSING_FIELDS = ("horizon", "baseline", "axis", "status", "value", "low", "high")
 

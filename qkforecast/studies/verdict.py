@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from qkforecast.studies.entries import VERDICTS, Entry
 from qkforecast.studies.scores import LEVEL, Interval
+from qkforecast.wording import listed
 
 NO_ADVANTAGE = "Every circuit here was simulated, so a lead is no sign of a quantum advantage."
 _FEW_BLOCKS = 6
@@ -51,11 +52,6 @@ def figure(interval: Interval, *, signed: bool = False) -> str:
 def horizons(values: Iterable[int]) -> str:
     ordered = sorted(set(values))
     return f"horizon{'s' if len(ordered) > 1 else ''} {listed(map(str, ordered))}"
-
-
-def listed(names: Iterable[str]) -> str:
-    *others, last = names
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _overall(judged: Sequence[Entry]) -> list[str]:

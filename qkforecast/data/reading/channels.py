@@ -5,12 +5,13 @@ import pandas as pd
 
 from qkforecast.arrays import Floats, Ints
 from qkforecast.data.reading.numbers import is_number, settle_mark, to_numbers
-from qkforecast.data.reading.table import Table, counted, name_rows, quoted, require_size
+from qkforecast.data.reading.table import Table, name_rows, quoted, require_size
 from qkforecast.data.reading.time_axis import time_axis
 from qkforecast.data.reading.time_column import TimeColumns, find_time, sample_cells
 from qkforecast.data.series import Series, column_places
 from qkforecast.data.spec import ReadOptions
 from qkforecast.errors import InputError
+from qkforecast.wording import counted
 
 _SENTINELS = (-99.9, -99.99, -999, -999.9, -999.99, -9999, -99999)
 

@@ -54,10 +54,6 @@ def name_rows(rows: "Ints | pd.Index | list[int]") -> str:
     return f"row{'s' * (len(numbers) > 1)} {', '.join(runs)}{more}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def quoted(cell: object) -> str:
     text = str(cell)
     return repr(text if len(text) <= 40 else f"{text[:40]}…")

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from qkforecast.arrays import Floats, Ints
-from qkforecast.data.reading.table import counted, name_rows
+from qkforecast.data.reading.table import name_rows
 from qkforecast.data.series import time_labels
 from qkforecast.errors import InputError
+from qkforecast.wording import counted
 
 _JITTER = 0.25
 _MOST_STEPS_A_ROW = 20

@@ -13,6 +13,7 @@ from qkforecast.data.spec import DataSpec
 from qkforecast.errors import InputError
 from qkforecast.models.forecasting.seasons import FEWEST_CYCLES, calendar_periods
 from qkforecast.models.forecasting.spec import ForecastSpec
+from qkforecast.wording import listed
 
 FEWEST_SAMPLES = 12
 FEWEST_WINDOWS = 8
@@ -90,7 +91,7 @@ def _no_backtest(series: Series, window: int, spec: ForecastSpec) -> InputError:
         remedies += ["--fill linear"] * (spec.fill is None)
     return InputError(
         f"{series.name} {cause} for a backtest with windows of {window}. "
-        f"Give {', '.join(remedies[:-1])} or {remedies[-1]}."
+        f"Give {listed(remedies, 'or')}."
     )
 
 

@@ -19,6 +19,7 @@ from qkforecast.data.placement import spread
 from qkforecast.data.spec import DataSpec
 from qkforecast.data.splits import make_split
 from qkforecast.errors import InputError, require_integer, unknown_name
+from qkforecast.wording import counted
 
 FAMILIES: dict[str, type[FeatureMap | TimeAnsatz]] = {
     "aerot": AeRot,
@@ -148,5 +149,5 @@ def _encoded(
         windows = inputs if feature_map.joint_channels else inputs.reshape(-1, split.window)
         origin, notes = split.series.name, split.notes
     batch = feature_map.encode(windows)
-    rows = f"{len(batch):,} window{'s' * (len(batch) > 1)} of {origin}"
+    rows = f"{counted(len(batch), 'window')} of {origin}"
     return Subject(name, feature_map, batch, True, rows, notes)

@@ -6,7 +6,8 @@ from qkforecast.studies.entries import VERDICTS
 from qkforecast.studies.kernel_paper import design
 from qkforecast.studies.kernel_paper.design import HEADLINE_HORIZON, PAPER_SEEDS
 from qkforecast.studies.kernel_paper.outcome import Benchmark
-from qkforecast.studies.verdict import NO_ADVANTAGE, figure, listed
+from qkforecast.studies.verdict import NO_ADVANTAGE, figure
+from qkforecast.wording import listed
 
 
 def findings(parts: Mapping[str, Benchmark], seeds: int) -> list[str]:

@@ -1,0 +1,12 @@
+"""Lists and counts inside sentences."""
+
+from collections.abc import Iterable
+
+
+def listed(names: Iterable[str], conjunction: str = "and") -> str:
+    *others, last = names
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
