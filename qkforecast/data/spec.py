@@ -20,6 +20,11 @@ class ReadOptions(Settings):
     decimal: Literal[".", ","] | None = None
     sheet: str | None = None
 
+    @property
+    def reading(self) -> "ReadOptions":
+        """These options alone, without the fields of a subclass."""
+        return ReadOptions(**{name: getattr(self, name) for name in ReadOptions.model_fields})
+
 
 class DataSpec(ReadOptions):
     """A source and its windows. None means: choose from the source's length."""
@@ -45,7 +50,3 @@ class DataSpec(ReadOptions):
     @classmethod
     def _each_once(cls, horizons: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(dict.fromkeys(horizons))
-
-    @property
-    def reading(self) -> ReadOptions:
-        return ReadOptions(**{name: getattr(self, name) for name in ReadOptions.model_fields})

@@ -9,7 +9,7 @@ import numpy as np
 from qkforecast.data.reading import as_series
 from qkforecast.data.series import Series
 from qkforecast.data.sources import load_source
-from qkforecast.data.spec import DataSpec, ReadOptions
+from qkforecast.data.spec import DataSpec
 from qkforecast.data.splits import make_split
 from qkforecast.data.system import System
 from qkforecast.data.windows import scaling
@@ -23,7 +23,7 @@ _LARGEST = 1e100
 
 def load_history(data: Any, spec: ForecastSpec) -> tuple[Series, int]:
     """The series with the targets first and the inputs after them, and the number of targets."""
-    reading = {name: getattr(spec, name) for name in ReadOptions.model_fields}
+    reading = spec.reading.model_dump()
     reading["columns"] = spec.columns and (*spec.columns, *spec.inputs)
     if isinstance(data, str | PathLike):
         data = load_source(DataSpec(data=fspath(data), **reading))
