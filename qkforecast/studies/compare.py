@@ -18,7 +18,7 @@ from qkforecast.studies.forecast_plan import ForecastPlanner
 from qkforecast.studies.results import Results
 from qkforecast.studies.specs import CompareSpec
 from qkforecast.studies.study import Study
-from qkforecast.studies.venues import Venue, Venues
+from qkforecast.studies.venues import Venue, Venues, chosen_defaults, idle_settings
 
 
 def compare(
@@ -71,28 +71,6 @@ def plan_comparison(data: Any = "lorenz63", **options: Any) -> Study:
     spec = spec.model_copy(update=planner.defaults() | chosen_defaults(spec, venues))
     facts["devices"], facts["noise_presets"] = names.contents()
     return Study("compare", f"Comparison on {facts['data']}", spec, plan, facts)
-
-
-def chosen_defaults(spec: CompareSpec, venues: Sequence[Venue]) -> dict[str, Any]:
-    """The values that the back ends took for the settings left open."""
-    found: dict[str, Any] = {}
-    for key, ability in (("shots", "shots"), ("noise", "strength"), ("strength", "strength")):
-        values = [getattr(venue.backend, key) for venue in venues if venue.has(ability)]
-        is_plain = all(isinstance(value, str | int | float) for value in values)
-        if getattr(spec, key) is None and is_plain and len(set(values)) == 1:
-            found[key] = values[0]
-    return found
-
-
-def idle_settings(given: dict[str, Any], venues: Sequence[Venue]) -> list[str]:
-    """A note for each setting that the user gave and no back end has."""
-    on_device = ("device", "noise", "source", "strength", "tolerance", "loader_gates")
-    needs = {**dict.fromkeys(on_device, "strength"), "shots": "shots", "mitigation": "shots"}
-    return [
-        f"{key!r} changes nothing here: no model runs on a back end that has it."
-        for key, ability in needs.items()
-        if key in given and not any(venue.has(ability) for venue in venues)
-    ]
 
 
 def _labels(backends: Sequence[Any], objects: dict[str, Backend]) -> list[Any]:

@@ -13,13 +13,12 @@ from qkforecast.models.mitigation import Mitigation
 from qkforecast.settings import read_toml
 from qkforecast.studies import depth
 from qkforecast.studies.cells import Plan, describe_point
-from qkforecast.studies.compare import chosen_defaults, idle_settings
 from qkforecast.studies.depth_plan import DepthPlanner
 from qkforecast.studies.forecast_plan import ForecastPlanner
 from qkforecast.studies.results import Results
 from qkforecast.studies.specs import SweepSpec
 from qkforecast.studies.study import Study
-from qkforecast.studies.venues import Venue, Venues
+from qkforecast.studies.venues import Venue, Venues, chosen_defaults, idle_settings
 
 MAX_POINTS = 50_000
 MAX_FITS = 500_000

@@ -1,5 +1,6 @@
 """The back ends of a study: checked, resolved once, and fit to send to another machine."""
 
+from collections.abc import Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from qkforecast.devices.calibration import Device
 from qkforecast.devices.device import load_device
 from qkforecast.devices.noise_preset import read_noise_preset
 from qkforecast.errors import InputError
+from qkforecast.studies.specs import CompareSpec
 
 
 class Venue(NamedTuple):
@@ -109,6 +111,28 @@ class Venues:
 
     def _located(self, name: str) -> str:
         return str(self._base / name.strip()) if name.strip().lower().endswith(".toml") else name
+
+
+def chosen_defaults(spec: CompareSpec, venues: Sequence[Venue]) -> dict[str, Any]:
+    """The values that the back ends took for the settings left open."""
+    found: dict[str, Any] = {}
+    for key, ability in (("shots", "shots"), ("noise", "strength"), ("strength", "strength")):
+        values = [getattr(venue.backend, key) for venue in venues if venue.has(ability)]
+        is_plain = all(isinstance(value, str | int | float) for value in values)
+        if getattr(spec, key) is None and is_plain and len(set(values)) == 1:
+            found[key] = values[0]
+    return found
+
+
+def idle_settings(given: dict[str, Any], venues: Sequence[Venue]) -> list[str]:
+    """A note for each setting that the user gave and no back end has."""
+    on_device = ("device", "noise", "source", "strength", "tolerance", "loader_gates")
+    needs = {**dict.fromkeys(on_device, "strength"), "shots": "shots", "mitigation": "shots"}
+    return [
+        f"{key!r} changes nothing here: no model runs on a back end that has it."
+        for key, ability in needs.items()
+        if key in given and not any(venue.has(ability) for venue in venues)
+    ]
 
 
 def _spending(name: str) -> InputError:
