@@ -29,7 +29,7 @@ def finite_array(name: str, values: ArrayLike) -> Floats:
         reason = str(error).rstrip(".")
         raise InputError(f"{name} must be real numbers in rows of one length: {reason}.") from None
     if np.ma.is_masked(values):
-        array = np.where(np.ma.getmaskarray(values), np.nan, array)
+        array = np.where(np.ma.asarray(values).mask, np.nan, array)
     finite = np.isfinite(array)
     if not finite.all():
         place = tuple(int(i) for i in np.argwhere(~finite)[0])

@@ -33,6 +33,8 @@ class AerShots(SimulatedDevice, SamplingBackend):
     It has the distribution of `Shots` or `Noisy`, and the arguments of `SimulatedDevice`.
     """
 
+    shots: int
+
     def __init__(
         self,
         device: DeviceLike | None = None,

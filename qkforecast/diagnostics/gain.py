@@ -125,7 +125,9 @@ class GainAnalysis:
 
 def _means(mask: Mask, *terms: np.ndarray) -> Floats:
     """Each term's mean over the mask: first with all seeds, then with each left out in turn."""
-    sums = np.array([(term * mask).sum(axis=1) for term in (1.0, *terms)])[:, mask.any(axis=1)]
+    sums = np.array([(term * mask).sum(axis=1) for term in (np.ones(1), *terms)])[
+        :, mask.any(axis=1)
+    ]
     total = sums.sum(axis=1, keepdims=True)
     sums = np.hstack([total, total - sums]) if sums.shape[1] > 1 else total
     return sums[1:] / sums[0]

@@ -49,7 +49,8 @@ class Mitigation:
             raise InputError(f"mitigation is {text!r}; choose one of {', '.join(REPAIRS)}.")
         words = own.union(DEFAULT.split("+")) if "default" in own else own
         repairs = own.intersection(REPAIRS) or words.intersection(REPAIRS)
-        return cls(*(switch in words for switch in _SWITCHES), repair=next(iter(repairs), None))
+        switches = {switch: switch in words for switch in _SWITCHES}
+        return cls(**switches, repair=next(iter(repairs), None))
 
     def fold_weights(self, backend: Backend) -> dict[int, float]:
         """The weight of the result at each number of gate copies."""

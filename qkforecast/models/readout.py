@@ -108,7 +108,7 @@ def best_readouts(
 
 def read_out(readouts: list[Readout], features: Callable[..., Floats]) -> Floats:
     """(K, H, T) forecasts. `features(**params)` is called once for each distinct setting."""
-    forecasts = {}
+    forecasts: dict[int, Floats] = {}
     for params, horizons in _groups(readouts):
         values = features(**params)
         forecasts |= {h: values @ readouts[h].weights + readouts[h].intercept for h in horizons}
@@ -140,7 +140,7 @@ def _readouts(
         rows = design(first)
         gram = rows @ rows.T
         best, errors = best_alphas(fold_errors(gram, centred, alphas, folds), alphas, horizons)
-        weights = rows.T @ dual_coefficients(gram, centred, np.repeat(best, width))
+        weights: Floats = rows.T @ dual_coefficients(gram, centred, np.repeat(best, width))
     else:
         ridge, start = FeatureRidge(folds, first.shape[1] + 1, horizons * width), 0
         for chunk in chain([first], chunks):

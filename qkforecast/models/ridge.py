@@ -7,7 +7,7 @@ Five folds cost about 0.6 M³ operations for each α, and gaps only lower that.
 """
 
 import numpy as np
-from numba import njit, uint64
+from numba import njit
 from scipy.linalg import blas, lapack
 
 from qkforecast.arrays import Floats, Ints
@@ -108,14 +108,14 @@ def _small_errors(system: Floats, alphas: Floats, folds: Ints) -> Floats:
 @njit(cache=True, inline="always")
 def _copy_triangle(source: Floats, copy: Floats, first: int) -> None:
     for row in range(first, len(source)):
-        for column in range(uint64(row), uint64(source.shape[1])):
+        for column in range(np.uint64(row), np.uint64(source.shape[1])):
             copy[row, column] = source[row, column]
 
 
 @njit(cache=True, inline="always")
 def _dot(matrix: Floats, row: int, vector: Floats, first: int) -> float:
     total = 0.0
-    for column in range(uint64(first), uint64(len(vector))):
+    for column in range(np.uint64(first), np.uint64(len(vector))):
         total += matrix[row, column] * vector[column]
     return total
 
@@ -126,7 +126,7 @@ def _eliminate(upper: Floats, first: int, last: int) -> bool:
     size, width = upper.shape
     inverse, total = np.empty(size), np.empty(width)
     for row in range(first, size if first < last else first):
-        columns = range(uint64(row), uint64(width))
+        columns = range(np.uint64(row), np.uint64(width))
         for j in columns:
             total[j] = upper[row, j]
         k, stop = first, min(row, last)

@@ -74,7 +74,7 @@ class Validation:
 
     def score(self, grams: Grams, weights: Floats, horizons: Sequence[int]) -> Floats:
         """(2, horizons): the best α for the fused matrix, and its error."""
-        gram, alphas = grams.fused(weights), self.alphas_from(weights @ grams.least_ridges)
+        gram, alphas = grams.fused(weights), self.alphas_from(float(weights @ grams.least_ridges))
         if self.landmarks is not None:
             columns = gram[:, self.landmarks]
             features = columns @ whitening(columns[self.landmarks])
@@ -88,7 +88,7 @@ def narrowed(targets: Floats) -> Floats:
     """(M, H, T) targets in at most M columns, turned so that every sum of squared errors stays."""
     if targets.shape[2] <= len(targets):
         return targets
-    return np.linalg.qr(targets.transpose(1, 2, 0), mode="r").transpose(2, 0, 1)
+    return np.asarray(np.linalg.qr(targets.transpose(1, 2, 0), mode="r")).transpose(2, 0, 1)
 
 
 def best_alphas(errors: Floats, alphas: Floats, horizons: int) -> tuple[Floats, Floats]:

@@ -30,7 +30,7 @@ class WindowRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _remember_shapes(self, X: Any, y: Any) -> tuple[Floats, Floats]:
         # A fit that fails must not leave the last one in place.
-        vars(self).pop("settings_", None)
+        self.__dict__.pop("settings_", None)
         windows, targets = training_arrays(X, y)
         validate_data(self, _sized(X), skip_check_array=True)
         self.window_shape_, self.target_shape_ = windows.shape[1:], np.asarray(y).shape[1:]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
-from numba import njit, uint64
+from numba import njit
 
 from qkforecast.arrays import Complexes, Floats, Ints
 from qkforecast.simulation.lanes import LANES, load, splat, store
@@ -88,8 +88,9 @@ def _evolved(
     states = np.tile(starts.ravel(), (len(angles), 1))
     columns = doubles.transpose(0, 2, 1).reshape(-1, 16, 2, LANES)
     flat = singles.reshape(-1, 16)
-    tables = map(np.ascontiguousarray, (ops, flat, columns, np.cos(angles), np.sin(angles)))
-    _evolve(states, *tables, np.tile(np.eye(4).ravel(), (qubits, 1)), np.empty((3, 16, 2, LANES)))
+    ops, flat, columns = (np.ascontiguousarray(table) for table in (ops, flat, columns))
+    waiting, scratch = np.tile(np.eye(4).ravel(), (qubits, 1)), np.empty((3, 16, 2, LANES))
+    _evolve(states, ops, flat, columns, np.cos(angles), np.sin(angles), waiting, scratch)
     return states.reshape(len(angles), *starts.shape)
 
 
@@ -169,7 +170,7 @@ def _apply_double(state: Floats, columns: Floats, shift: int, result: Floats) ->
             low = high = splat(0.0)
             for k in range(16):
                 # An unsigned index spares Numba's test for a negative one.
-                value = splat(state[uint64(at + k * stride)])
+                value = splat(state[np.uint64(at + k * stride)])
                 low, high = (
                     low + value * load(columns, (k, 0)),
                     high + value * load(columns, (k, 1)),
@@ -177,4 +178,4 @@ def _apply_double(state: Floats, columns: Floats, shift: int, result: Floats) ->
             store(result, (0, 0), low)
             store(result, (0, 1), high)
             for k in range(16):
-                state[uint64(at + k * stride)] = result[0, k // LANES, k % LANES]
+                state[np.uint64(at + k * stride)] = result[0, k // LANES, k % LANES]

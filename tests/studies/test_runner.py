@@ -19,10 +19,11 @@ from tests.studies import toy_tasks as toy
 from tests.studies.cluster import cluster, spawn
 
 CHILD = """
-import resource, sys
+import resource, signal, sys
 from qkforecast.store import RunStore
 from qkforecast.studies.runner import run_tasks
 from tests.studies.toy_tasks import squares
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell ignores it
 folder, jobs, limit = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 tasks = squares(40, pause=0.05, padding=2000)
