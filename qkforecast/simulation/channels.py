@@ -65,7 +65,7 @@ class ChannelCircuit:
         """(rows, effects, 4**qubits) before the circuit, from (effects, qubits, 4) after it."""
         singles, doubles = (m.transpose(0, 2, 1) for m in (self.singles, self.doubles))
         ends = np.array([_product(factors) for factors in effects])
-        return _evolved(self.ops[::-1], singles, doubles, -angles, ends, effects.shape[1])
+        return _evolved(self.ops[::-1].copy(), singles, doubles, -angles, ends, effects.shape[1])
 
 
 def outcome_probabilities(states: Floats, effects: Floats) -> Floats:
@@ -86,9 +86,8 @@ def _evolved(
     """(rows, starts, 4**qubits). Shapes are settled here, since Numba compiles that slowly."""
     # Several starts are one long vector: no channel touches the digit that tells them apart.
     states = np.tile(starts.ravel(), (len(angles), 1))
-    columns = doubles.transpose(0, 2, 1).reshape(-1, 16, 2, LANES)
-    flat = singles.reshape(-1, 16)
-    ops, flat, columns = (np.ascontiguousarray(table) for table in (ops, flat, columns))
+    columns = doubles.transpose(0, 2, 1).copy().reshape(-1, 16, 2, LANES)
+    flat = singles.copy().reshape(-1, 16)
     waiting, scratch = np.tile(np.eye(4).ravel(), (qubits, 1)), np.empty((3, 16, 2, LANES))
     _evolve(states, ops, flat, columns, np.cos(angles), np.sin(angles), waiting, scratch)
     return states.reshape(len(angles), *starts.shape)
