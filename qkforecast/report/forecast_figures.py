@@ -13,6 +13,8 @@ from qkforecast.report.style import GREY, LINE_STYLES, MARKERS, PALETTE, colour,
 from qkforecast.studies.entries import Entry
 from qkforecast.studies.scores import Interval
 
+HORIZON_KEY = "Classical models are hollow. A baseline far below the rest falls out of view."
+
 
 class Shown(NamedTuple):
     """One task's arrays, under the name that a figure gives them."""
@@ -38,7 +40,8 @@ def frame_scores(axes: Any, entries: Iterable[Entry]) -> None:
     """Fit the view to the models of interest, so that a hopeless baseline cannot flatten them."""
     entries = list(entries)
     top = min(1.0, max(entry.r2.high or entry.r2.mean for entry in entries))
-    kept = [entry for entry in entries if entry.cell.backend or entry.r2.mean > 0] or entries
+    fitted = [entry for entry in entries if entry.cell.model != "persistence"]
+    kept = [entry for entry in fitted if entry.cell.backend or entry.r2.mean > 0] or entries
     lowest = min(entry.r2.mean for entry in kept)
     bottom = max(min(entry.r2.low or entry.r2.mean for entry in kept), lowest - 0.3)
     room = 0.04 * (top - bottom) or 0.01
@@ -72,6 +75,8 @@ def by_horizon(entries: Sequence[Entry]) -> Figure:
     axes.set(xlabel="Horizon, samples", ylabel="R² on the test windows")
     if len(horizons) <= 12:
         axes.set_xticks(horizons)
+    if len(horizons) == 1:
+        axes.set_xlim(horizons[0] - room, horizons[0] + room)
     legend(figure, axes)
     return figure
 
@@ -80,7 +85,7 @@ def heat_maps(rows: Sequence[Sequence[Shown]]) -> Figure:
     """A row of matrices for each model, and their spectra at its end."""
     columns = max(map(len, rows)) + 1
     figure, grid = new_figure(
-        len(rows), columns, width=2.3 * columns + 0.8, height=2.7 * len(rows), squeeze=False
+        len(rows), columns, width=2.3 * columns + 0.8, height=2.7 * len(rows) + 0.2, squeeze=False
     )
     for panels, row in zip(grid, rows, strict=True):
         spectra = panels[-1]
@@ -95,7 +100,13 @@ def heat_maps(rows: Sequence[Sequence[Shown]]) -> Figure:
         for unused in panels[len(row) : -1]:
             unused.set_axis_off()
         spectra.set(yscale="log", xlabel="Rank", ylabel="Eigenvalue")
-    figure.colorbar(image, ax=grid[:, 0], location="left", shrink=0.7, aspect=25 * len(rows))
+    bar: dict[str, Any] = {
+        "location": "left",
+        "shrink": 0.7,
+        "aspect": 25 * len(rows),
+        "label": "Kernel entry",
+    }
+    figure.colorbar(image, ax=grid[:, 0], **bar)
     return figure
 
 

@@ -17,7 +17,7 @@ def sections(store: RunStore) -> list[Section]:
 
 def _results(results: Results, store: RunStore) -> list[Section]:
     entries = results.entries
-    caption = f"R² against the horizon: {results.interval_note}. Classical models are hollow."
+    caption = f"R² against the horizon: {results.interval_note}. {forecast_figures.HORIZON_KEY}"
     scores: list[Block] = [
         Plot("compare-horizon", forecast_figures.by_horizon(entries), caption),
         tables.scores_by_horizon(entries),

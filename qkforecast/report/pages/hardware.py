@@ -53,7 +53,7 @@ def _forecasts(plan: Plan, outcome: Mapping[str, Any]) -> list[Block]:
             linewidth=2.4 if backend == plan.label else 1.3,
             label=plain(f"{model}, {backend}" if backend else model),
         )
-    axes.set(xlabel="Horizon (samples)", ylabel="Test R²", xticks=plan.horizons)
+    axes.set(xlabel="Horizon, samples", ylabel="Test R²", xticks=plan.horizons)
     figure.legend(loc="outside right upper")
     longest = {key: values[order[-1]] for key, values in scores.items()}
     model = plan.design.model
@@ -88,7 +88,8 @@ def _gram(plan: Plan, outcome: Mapping[str, Any], entries: Mapping[str, np.ndarr
         axes.set(title=title, xlabel=plain(xlabel), ylabel=plain(plan.label))
     caption = (
         "Pairs of training windows, for the channel with most weight. Points off the left diagonal "
-        "by more than shot noise are what the calibration does not explain."
+        "by more than shot noise are what the calibration does not explain. Both axes there "
+        f"count {plan.design.shots:,} shots, so the points lie on a lattice."
     )
     table = Table(*summary.gram_table(outcome), caption="Root mean square errors against exact.")
     return [Plot(f"{KIND}-gram", figure, caption), table]

@@ -35,7 +35,7 @@ def _forecasting(results: Results, store: RunStore) -> list[Section]:
     point = _usual_point(results)
     typical = [entry for entry in results.entries if entry.cell.point == point]
     at_point = f" at {describe_point(point)}" if point else ""
-    caption = f"R² against the horizon{at_point}. Classical models are hollow."
+    caption = f"R² against the horizon{at_point}. {forecast_figures.HORIZON_KEY}"
     by_horizon = Plot("sweep-horizon", forecast_figures.by_horizon(typical), caption)
     crossings = [tables.break_even_table(results.break_even, axis) for axis in break_even.AXES]
     found = [
