@@ -1,14 +1,18 @@
 """The `qkforecast` command: gathers the subcommands and turns errors into exit codes."""
 
 import sys
+from typing import Annotated
 
 import typer
 
+from qkforecast.cli import output
 from qkforecast.cli.commands import compare, forecast, ibm, inspect, qpinn, report, reproduce, sweep
 from qkforecast.errors import InputError, RunError
 
 app = typer.Typer(
     help="Quantum forecasting models from paper to IBM hardware, beside tuned classical ones.",
+    epilog="Start with `qkforecast compare my.csv`. Every command has its own --help.",
+    context_settings={"help_option_names": ["--help", "-h"]},
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -16,13 +20,31 @@ app = typer.Typer(
 )
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from qkforecast.store import package_versions
+
+        output.say(f"qkforecast {package_versions()['qkforecast']}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 for module in (compare, forecast, inspect, sweep, report, ibm, qpinn, reproduce):
     module.register(app)
 
 
 def main(arguments: list[str] | None = None) -> None:
+    output.allow_any_encoding()
     try:
         app(arguments, prog_name="qkforecast")
     except (InputError, RunError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        output.note(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)

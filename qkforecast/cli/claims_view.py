@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from qkforecast.cli import output, results_view
+from qkforecast.cli import output
 
 if TYPE_CHECKING:
     from qkforecast.studies.claims import Claim
@@ -19,4 +19,4 @@ def show_claims(claims: Sequence["Claim"]) -> None:
     output.say(f"\n{sum(judged)} of {len(judged)} claims hold.{left_open}")
     # The report states every note; here only those of the claims in doubt are worth a line.
     for line in notes(claim for claim in claims if not claim.holds):
-        results_view.paragraph(line, "- ")
+        output.paragraph(line, "- ")

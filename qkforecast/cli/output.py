@@ -1,9 +1,14 @@
 """Results go to standard output; progress and notes go to standard error."""
 
+import codecs
+import io
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
+from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -11,25 +16,74 @@ if TYPE_CHECKING:
 
     from qkforecast.arrays import Progress
 
+WIDTH = 80
+# One character for one, so that tables and drawings stay aligned.
+_LOOKALIKES = dict(zip("²±µ×·»«†─│■═║░", "2~ux.><'-|*=|:", strict=True)) | dict.fromkeys(
+    "┌┐└┘├┤┬┴┼╥╫╩", "+"
+)
 
+
+def allow_any_encoding() -> None:
+    """Print a lookalike, or ?, for each character that the terminal's encoding lacks."""
+
+    def substitute(error: Any) -> tuple[str, int]:
+        missing = error.object[error.start : error.end]
+        return "".join(_LOOKALIKES.get(character, "?") for character in missing), error.end
+
+    codecs.register_error("lookalike", substitute)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="lookalike")
+
+
+@cache  # Notes must share the progress bar's console, or they would print through the bar.
 def _console(*, stderr: bool = False) -> "Console":
     from rich.console import Console
 
+    class Unstoppable(Console):
+        def on_broken_pipe(self) -> None:
+            _discard(self.file.fileno())
+
     # Markup is off because column names and paths are the user's text.
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    return Unstoppable(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def _discard(descriptor: int) -> None:
+    """The reader has left, as `head` does, but the command may still have files to write."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
 
 
 def say(text: str = "") -> None:
-    _console().print(text, soft_wrap=not sys.stdout.isatty())
+    """Print text whose lines are laid out already."""
+    _console().print(text, soft_wrap=True)
+
+
+def paragraph(text: str, lead: str = "") -> None:
+    """Print prose within the width, hanging from `lead`."""
+    # A figure stays on one line with its margin, and a path stays whole.
+    wrapped = fill(
+        text.replace(" ± ", "\0±\0"),
+        min(WIDTH, _console().width),
+        initial_indent=lead,
+        subsequent_indent=" " * len(lead),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    say(wrapped.replace("\0", " "))
 
 
 def note(text: str) -> None:
-    _console(stderr=True).print(text, soft_wrap=not sys.stderr.isatty())
+    """Wrapped on a terminal. In a log, each note is one line."""
+    console = _console(stderr=True)
+    console.print(text, soft_wrap=not console.is_terminal)
 
 
 def print_json(result: Mapping[str, Any]) -> None:
     """Print one JSON object. NumPy values become plain ones; a NaN is a bug and raises."""
-    print(json.dumps(result, allow_nan=False, default=lambda value: value.tolist()))
+    try:
+        print(json.dumps(result, allow_nan=False, default=lambda value: value.tolist()), flush=True)
+    except BrokenPipeError:
+        _discard(sys.stdout.fileno())
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], labels: int = 1) -> None:
@@ -47,7 +101,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], labels:
 
 @contextmanager
 def progress(label: str) -> Iterator["Progress"]:
-    """A bar on a terminal, and a line for each tenth of the work elsewhere."""
+    """A bar on a terminal, and a line for each tenth of the work elsewhere.
+
+    Until it is first advanced the bar pulses, which suits work of unknown length.
+    """
     from rich.progress import Progress as Bar
 
     console = _console(stderr=True)
@@ -60,6 +117,17 @@ def progress(label: str) -> Iterator["Progress"]:
             bar.update(task, completed=done, total=total)
             if not console.is_terminal and total and 10 * done // total > tenths_shown:
                 tenths_shown = 10 * done // total
-                note(f"{label}: {done} of {total}")
+                note(f"{label}: {done:,} of {total:,}")
 
         yield advance
+
+
+@contextmanager
+def resumable(folder: object) -> Iterator[None]:
+    """After Ctrl-C, say that the work in `folder`, if there is one, is not lost."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        if folder is not None:
+            note(f"Stopped. Finished work is kept in {folder}; the same command resumes it.")
+        raise

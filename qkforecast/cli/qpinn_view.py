@@ -26,7 +26,8 @@ def show_training(run: dict[str, Any], backend: str) -> None:
         ]
     output.print_table(("Figure", "Value"), [(name, f"{value:.5g}") for name, value in rows])
     where = "In exact simulation: " if measured else ""
-    output.say(f"\n{where}{run['verdict']}")
+    output.say()
+    output.paragraph(f"{where}{run['verdict']}")
 
 
 def show_diagnosis(
@@ -46,16 +47,17 @@ def show_diagnosis(
     output.say(f"\nHaar-random circuits have a live variance of {rows[0]['haar_variance']:.3g}.")
     if rows[0]["terms_needed"] is not None:
         tapered, plain = (", ".join(f"{f:.3g}" for f in target[key]) for key in target)
-        output.say(f"The target's 99% bandwidth is {tapered} (without a taper: {plain}).")
+        output.paragraph(f"The target's 99% bandwidth is {tapered} (without a taper: {plain}).")
     if inert := rows[-1]["inert_gates"]:
         names = ", ".join(f"{gate['name'].upper()} on qubit {gate['qubit']}" for gate in inert)
-        output.say(f"Encoding gates that change only the global phase: {names}.")
+        output.paragraph(f"Encoding gates that change only the global phase: {names}.")
     if scans:
         _show_scans(scans)
     for verdict, same in groupby(rows, key=lambda row: row["verdict"]):
         *_, last = same
         where = f" at {last['layers']} layer(s)" if last["layers"] else ""
-        output.say(f"\nVerdict{where}: {verdict}. {last['reason']}")
+        output.say()
+        output.paragraph(f"Verdict{where}: {verdict}. {last['reason']}")
 
 
 def _show_scans(scans: Sequence[dict[str, Any]]) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from textwrap import fill
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -18,7 +17,6 @@ Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Compute on the Dask cluster at this address.")
 ]
 
-WIDTH = 80
 _MOST_ROWS = 40
 _MOST_FAILURES = 5
 
@@ -26,23 +24,25 @@ _MOST_FAILURES = 5
 def run(study: "Study", out: Path | None, jobs: int | None, scheduler: str | None) -> "Results":
     for note in study.notes:
         output.note(note)
-    try:
-        with output.progress("Fitting") as progress:
-            results = study.run(out, jobs=jobs, scheduler=scheduler, progress=progress)
-    except KeyboardInterrupt:
-        if out is not None:
-            output.note(f"Stopped. Finished work is kept in {out}; the same command resumes it.")
-        raise
+    with output.resumable(out), output.progress("Fitting") as progress:
+        results = study.run(out, jobs=jobs, scheduler=scheduler, progress=progress)
     for failure in results.failures[:_MOST_FAILURES]:
         output.note(f"Failed: {failure.task}: {failure.error}")
     return results
+
+
+def draw(folder: Path, formats: Sequence[str] = ()) -> Path:
+    with output.progress("Drawing"):
+        from qkforecast.report.build import write_report
+
+        return write_report(folder, formats=formats)
 
 
 def show_comparison(results: "Results") -> None:
     from qkforecast.report import tables
 
     if results.entries:
-        paragraph(f"R² on {results.about['data']}: {results.interval_note}")
+        output.paragraph(f"R² on {results.about['data']}: {results.interval_note}")
         output.say()
         _show_in_parts(tables.scores_by_horizon(results.entries, compact=True))
     costs = tables.circuit_costs(results.entries)
@@ -56,10 +56,10 @@ def show_sweep(results: "Results") -> None:
     from qkforecast.report import tables
 
     if results.entries:
-        paragraph(f"R² on {results.about['data']}: {results.interval_note}")
+        output.paragraph(f"R² on {results.about['data']}: {results.interval_note}")
     for table in tables.sweep_tables(results, compact=True):
         output.say()
-        paragraph(table.caption)
+        output.paragraph(table.caption)
         _show_in_parts(table)
     _show_verdict(results)
 
@@ -68,15 +68,7 @@ def _show_verdict(results: "Results") -> None:
     if results.verdict:
         output.say("\nVerdict")
     for line in results.verdict:
-        paragraph(line, "- ")
-
-
-def paragraph(text: str, bullet: str = "") -> None:
-    indent = " " * len(bullet)
-    # A figure stays on one line with its margin.
-    glued = text.replace(" ± ", "\0±\0")
-    wrapped = fill(glued, WIDTH, initial_indent=bullet, subsequent_indent=indent)
-    output.say(wrapped.replace("\0", " "))
+        output.paragraph(line, "- ")
 
 
 def _show_in_parts(table: "Table") -> None:
@@ -88,7 +80,7 @@ def _show_in_parts(table: "Table") -> None:
     ]
     parts: list[list[int]] = [[]]
     for column in range(table.labels, len(widths)):
-        if parts[-1] and sum(widths[c] for c in (*labels, *parts[-1], column)) > WIDTH + 2:
+        if parts[-1] and sum(widths[c] for c in (*labels, *parts[-1], column)) > output.WIDTH + 2:
             parts.append([])
         parts[-1].append(column)
     for part in parts:

@@ -105,6 +105,7 @@ def test_devices_fits_a_terminal_and_draws_its_figure(cli, tmp_path):
         ("inspect qpinn --scaling --shots 0", "shots is 0"),
         ("inspect --data missing.csv", "missing.csv"),
         ("inspect --out taken", "is a file"),
+        ("inspect --export taken/circuit.qasm", "is a file"),
         ("devices --devices fezz", "Did you mean 'fez'"),
         ("devices --tolerance 0 --devices fez", "above 0"),
     ],

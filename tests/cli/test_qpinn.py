@@ -57,7 +57,7 @@ def test_diagnose_reads_a_circuit_as_it_does_its_own(cli, tmp_path):
     (read,) = cli("qpinn", "diagnose", "--circuit", path, "--json").json["results"]
     assert (own["rank"], own["dead_fraction"], own["verdict"]) == (25, 0.6, "capacity")
     assert read == {**own, "layers": None}
-    assert "RZ on qubit 1" in cli("qpinn", "diagnose", "--layers", 1, "--scaling", "2,3").out
+    assert "RZ on qubit 1" in cli("qpinn", "diagnose", "--layers", 1, "--widths", "2,3").out
 
 
 def test_a_circuit_too_narrow_for_the_system_is_judged_without_it(cli, tmp_path):

@@ -9,18 +9,23 @@ from qkforecast.cli.options import given, split_list
 Models = Annotated[
     str | None,
     Option(
-        help="As a,b. Quantum: aerot, joint, amplitude, qrc. Classical: rbf, matern, recency, "
-        "linear, persistence, esn, ngrc. Either: auto."
+        metavar="A,B",
+        help="Quantum: aerot, joint, amplitude, qrc. Classical: rbf, matern, recency, "
+        "linear, persistence, esn, ngrc. Either: auto. "
+        "Default: aerot, joint, rbf, matern, recency, persistence.",
     ),
 ]
 Backends = Annotated[
     str | None,
     Option(
-        help="As a,b, from exact, shots, noisy:DEVICE, aer and aer:DEVICE. "
-        "Default: exact,shots,noisy:kingston."
+        metavar="A,B",
+        help="Where quantum models run: exact, shots, noisy:DEVICE, aer or aer:DEVICE. "
+        "Default: exact,shots,noisy:kingston.",
     ),
 ]
-Noise = Annotated[str | None, Option(help="A noise preset or TOML file. Default: calibrated.")]
+Noise = Annotated[
+    str | None, Option(metavar="NAME", help="A noise preset or TOML file. Default: calibrated.")
+]
 Strength = Annotated[float | None, Option(help="Multiplies the noise. Default: 1.")]
 Landmarks = Annotated[int | None, Option(help="Compare with only this many training windows.")]
 
@@ -55,7 +60,10 @@ def compare(
     out: options.Out = None,
     as_json: options.Json = False,
 ) -> None:
-    """Score quantum and tuned classical models on the same data."""
+    """Score quantum and tuned classical models on the same data.
+
+    Example: qkforecast compare my.csv --horizons 1,6 --out runs/my
+    """
     from qkforecast.studies.compare import plan_comparison
 
     settings = given(
@@ -89,9 +97,7 @@ def compare(
     else:
         results_view.show_comparison(results)
     if out is not None:
-        from qkforecast.report.build import write_report
-
-        output.note(f"Wrote {write_report(out)} and {out / 'compare.csv'}.")
+        output.note(f"Wrote {results_view.draw(out)} and {out / 'compare.csv'}.")
     results.tally.raise_for_failures()
 
 

@@ -13,12 +13,17 @@ if TYPE_CHECKING:
     from qkforecast.models.forecasting.result import Forecast
 
 Steps = Annotated[int, Option(help="Samples to forecast.")]
-Targets = Annotated[str | None, Option(help="Channels to forecast, as a,b. Default: all.")]
-Inputs = Annotated[str | None, Option(help="Channels that inform the forecast but get none.")]
-Model = Annotated[str, Option(help="auto, seasonal, theta, drift, or any model of compare.")]
+Targets = Annotated[str | None, Option(metavar="A,B", help="Channels to forecast. Default: all.")]
+Inputs = Annotated[
+    str | None, Option(metavar="A,B", help="Channels that inform the forecast but get none.")
+]
+Model = Annotated[
+    str, Option(metavar="NAME", help="auto, seasonal, theta, drift, or any model of compare.")
+]
 Level = Annotated[float, Option(help="The intervals' coverage, as 0.9 or 90.")]
 Strategy = Annotated[
-    str | None, Option(help="direct or recursive. Default: direct as far as the data allow.")
+    str | None,
+    Option(metavar="HOW", help="direct or recursive. Default: direct as far as the data allow."),
 ]
 Season = Annotated[
     float | None, Option(help="The season's period in samples, or 0 for none. Default: find it.")
@@ -26,7 +31,7 @@ Season = Annotated[
 Trend = Annotated[
     bool | None, Option("--trend/--no-trend", help="Model changes, not levels. Default: decide.")
 ]
-Out = Annotated[Path | None, Option(help="A folder for the figure and the CSV files.")]
+Out = Annotated[Path | None, options.out_option("A folder for the figure and the CSV files.")]
 
 
 def forecast(
@@ -51,12 +56,15 @@ def forecast(
     out: Out = None,
     as_json: options.Json = False,
 ) -> None:
-    """Forecast a series, with intervals and a backtest."""
+    """Forecast a series, with intervals and a backtest.
+
+    Example: qkforecast forecast my.csv --steps 12 --out runs/next
+    """
     from qkforecast.backends.resolve import resolve_backend
     from qkforecast.models.forecasting import api
 
     if out is not None:
-        _check_folder(out, Path(data))
+        _protect_data(out, Path(data))
     settings = given(
         columns=split_list("--columns", columns, str),
         inputs=split_list("--inputs", inputs, str),
@@ -74,7 +82,7 @@ def forecast(
         seed=seed,
     )
     simulator = resolve_backend(backend, shots=shots, seed=seed)
-    with output.progress("Fits") as advance:
+    with output.progress("Fitting") as advance:
         result = api.forecast(data, steps, backend=simulator, progress=advance, **settings)
     for note in result.notes:
         output.note(note)
@@ -88,19 +96,17 @@ def forecast(
         output.note(f"Wrote {', '.join(map(str, write_forecast(result, out)))}.")
 
 
-def _check_folder(out: Path, data: Path) -> None:
+def _protect_data(out: Path, data: Path) -> None:
     from qkforecast.report.forecast import forecast_files
 
-    if out.exists() and not out.is_dir():
-        raise InputError(f"--out is {out}, which is a file. Give a folder.")
     if data.resolve() in [path.resolve() for path in forecast_files(out)]:
         raise InputError(f"--out {out} would overwrite the data, {data}. Give another folder.")
 
 
 def _show(result: "Forecast") -> None:
     widths = dict(zip(result.columns, (result.upper - result.lower).min(axis=0), strict=True))
-    rows = result.rows()
-    labels = [key for key in ("step", "time", "column") if key in rows[0]]
+    rows = sorted(result.rows(), key=lambda row: result.columns.index(row["column"]))
+    labels = [key for key in ("column", "step", "time") if key in rows[0]]
     percent = f"{100 * result.level:g}%"
     output.print_table(
         [*labels, "value", f"{percent} from", "to"],
@@ -126,7 +132,8 @@ def _show(result: "Forecast") -> None:
             for row in result.backtest
         ),
     )
-    output.say(f"\n{result.verdict}")
+    output.say()
+    output.paragraph(result.verdict)
 
 
 def _rounded(number: float, width: float) -> str:

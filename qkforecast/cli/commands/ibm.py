@@ -4,33 +4,41 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from qkforecast.cli import options, output
+from qkforecast.cli import options, output, results_view
 
 if TYPE_CHECKING:
     from qkforecast.backends.ibm.sender import Quote
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder given to plan's --out.")]
 Instance = Annotated[
-    str | None, typer.Option(help="An IBM instance's name or CRN. Default: the account's, or free.")
+    str | None,
+    typer.Option(
+        metavar="NAME", help="An IBM instance's name or CRN. Default: the account's, or free."
+    ),
 ]
 _HORIZONS_PER_TABLE = 5
 
 
 def _chosen(text: str) -> Any:
-    return typer.Option(help=f"{text} Default: chosen.")
+    return typer.Option(help=f"{text} Default: chosen for the budget.")
 
 
 def plan(
     data: options.Data = "lorenz63",
     model: Annotated[
-        str, typer.Option(help="A quantum kernel: aerot, joint or amplitude.")
+        str, typer.Option(metavar="NAME", help="A quantum kernel: aerot, joint or amplitude.")
     ] = "aerot",
     device: Annotated[
         str,
-        typer.Option(help="A snapshot (kingston), today's calibration (ibm_kingston), or best."),
+        typer.Option(
+            metavar="NAME",
+            help="A snapshot (kingston), today's calibration (ibm_kingston), or best.",
+        ),
     ] = "kingston",
-    max_seconds: Annotated[float, typer.Option(help="The most QPU time to spend.")] = 600,
-    out: options.Out = None,
+    max_seconds: Annotated[float, typer.Option(help="The most QPU seconds to spend.")] = 600,
+    out: Annotated[
+        Path | None, options.out_option("The run folder, which the other ibm commands take.")
+    ] = None,
     columns: options.Columns = None,
     window: options.Window = None,
     horizons: options.Horizons = None,
@@ -49,7 +57,7 @@ def plan(
     channels: Annotated[int | None, _chosen("The most channels to measure.")] = None,
     landmarks: Annotated[int | None, _chosen("Training windows to compare with.")] = None,
     loader_gates: Annotated[int | None, _chosen("Two-qubit gates that load a window.")] = None,
-    qubits: Annotated[str | None, _chosen("A line of physical qubits, as 3,4,5.")] = None,
+    pin: options.Pin = None,
     mitigation: options.Mitigation = None,
     twirling: Annotated[bool, typer.Option("--twirling", help="Twirl gates and readout.")] = False,
     decoupling: Annotated[
@@ -58,7 +66,10 @@ def plan(
     instance: Instance = None,
     as_json: options.Json = False,
 ) -> None:
-    """Fit an experiment into a QPU budget and freeze it. Spends nothing."""
+    """Fit an experiment into a QPU budget and freeze it. Spends nothing.
+
+    Example: qkforecast ibm plan my.csv --max-seconds 600 --out runs/ibm
+    """
     from qkforecast.data.spec import DataSpec
     from qkforecast.studies.hardware.options import PlanOptions
     from qkforecast.studies.hardware.planning import make_plan
@@ -84,7 +95,7 @@ def plan(
         channels=channels,
         landmarks=landmarks,
         loader_gates=loader_gates,
-        qubits=options.split_list("--qubits", qubits, int),
+        qubits=options.split_list("--pin", pin, int),
         mitigation=mitigation,
         twirling=twirling,
         decoupling=decoupling,
@@ -99,9 +110,9 @@ def plan(
         output.print_json(made.summary())
     else:
         for name, fact in made.facts():
-            output.say(f"{name:<12} {fact}")
+            output.paragraph(fact, f"{name:<13}")
         by_horizon = zip(made.horizons, made.expected, strict=True)
-        output.say(f"{'Expected R²':<12} " + ", ".join(f"{s:.2f} (h={h})" for h, s in by_horizon))
+        output.paragraph(", ".join(f"{s:.2f} (h={h})" for h, s in by_horizon), "Expected R²  ")
         output.say(f"{'':<12} simulated with noise, and validated on training windows alone")
     if out is None:
         output.note("The plan was not kept. Give --out DIR to rehearse or submit it.")
@@ -112,7 +123,9 @@ def plan(
 def submit(
     folder: Folder,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Spend without asking.")] = False,
-    mode: Annotated[str, typer.Option(help="job, or batch to queue the jobs together.")] = "job",
+    mode: Annotated[
+        str, typer.Option(metavar="job|batch", help="job, or batch to queue the jobs together.")
+    ] = "job",
     max_seconds: Annotated[
         float | None, typer.Option(help="A new budget for the whole run, retries included.")
     ] = None,
@@ -156,7 +169,7 @@ def submit(
         output.print_json({key: getattr(sent, name, 0) for key, name in figures.items()})
     else:
         done = "Every job is with IBM." if sent else "Nothing is missing, so nothing was sent."
-        output.say(f"{done} Next: `qkforecast ibm collect {folder} --wait`.")
+        output.paragraph(f"{done} Next: `qkforecast ibm collect {folder} --wait`.")
 
 
 def status(folder: Folder, instance: Instance = None, as_json: options.Json = False) -> None:
@@ -180,6 +193,9 @@ def _show_jobs(standing: dict[str, Any], as_json: bool) -> None:
         output.print_json(standing)
         return
     jobs = standing["jobs"]
+    if not jobs:
+        output.say("This folder holds no job. Make a plan with `qkforecast ibm plan --out DIR`.")
+        return
     rows = [
         [j["job_id"] or "", j["state"], f"{j['circuits']:,}", j["attempts"], f"{j['seconds']:.1f}"]
         for j in jobs
@@ -187,7 +203,7 @@ def _show_jobs(standing: dict[str, Any], as_json: bool) -> None:
     output.print_table(["job", "state", "circuits", "attempts", "seconds"], rows, labels=2)
     for job in jobs:
         if job["reason"]:
-            output.say(f"{job['job_id']}: {job['reason']}")
+            output.paragraph(f"{job['job_id']}: {job['reason']}")
     output.say(f"{standing['seconds']:,.1f} QPU seconds are used or reserved.")
 
 
@@ -198,12 +214,13 @@ def collect(
     instance: Instance = None,
     as_json: options.Json = False,
 ) -> None:
-    """Store the counts, and compare the device with simulation and classical models."""
+    """Store the counts, and score them beside other models."""
     from qkforecast.studies.hardware import jobs
 
-    outcome = jobs.collect(
-        folder, wait=wait, mitigation=mitigation, instance=instance, notify=output.note
-    )
+    with output.resumable(folder), output.progress("Collecting"):
+        outcome = jobs.collect(
+            folder, wait=wait, mitigation=mitigation, instance=instance, notify=output.note
+        )
     _show_outcome(folder, outcome, as_json)
 
 
@@ -213,22 +230,21 @@ def rehearse(
     """Run a plan's jobs on a local noisy simulator. Needs no account."""
     from qkforecast.studies.hardware import rehearsal
 
-    with output.progress("Circuits simulated") as progress:
+    with output.resumable(folder), output.progress("Circuits simulated") as progress:
         outcome = rehearsal.rehearse(folder, mitigation=mitigation, progress=progress)
     _show_outcome(rehearsal.rehearsal_folder(folder), outcome, as_json)
 
 
 def _show_outcome(folder: Path, outcome: dict[str, Any], as_json: bool) -> None:
-    from qkforecast.report.build import write_report
     from qkforecast.studies.hardware import summary
     from qkforecast.studies.hardware.plan import load_plan
 
-    path = write_report(folder)
+    path = results_view.draw(folder)
     if as_json:
         output.print_json({**outcome, "path": str(path)})
         return
     made = load_plan(folder)
-    output.say(summary.source_line(made, outcome))
+    output.paragraph(summary.source_line(made, outcome))
     output.say(f"\nTest R², with the mitigation {outcome['mitigation']!r}")
     for first in range(0, len(made.horizons), _HORIZONS_PER_TABLE):
         shown = slice(first, first + _HORIZONS_PER_TABLE)
@@ -238,11 +254,15 @@ def _show_outcome(folder: Path, outcome: dict[str, Any], as_json: bool) -> None:
     if calibration := outcome["calibration"]:
         output.say(f"\nCalibration of {calibration['date']}")
         output.print_table(*summary.calibration_table(made, calibration))
-    output.say(f"\nWrote {path}")
+    output.note(f"Wrote {path}.")
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="Run on IBM Quantum inside a budget.", no_args_is_help=True)
+    group = typer.Typer(
+        help="Run on IBM Quantum inside a budget.",
+        epilog="The order is plan, rehearse, submit, collect. Only submit spends QPU time.",
+        no_args_is_help=True,
+    )
     for command in (plan, rehearse, submit, status, collect, cancel):
         group.command()(command)
     app.add_typer(group, name="ibm")

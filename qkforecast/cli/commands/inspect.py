@@ -8,7 +8,12 @@ from typer import Argument, Option
 from qkforecast.cli import options, output
 from qkforecast.cli.options import given, split_list
 
-Circuit = Annotated[str, Argument(help="aerot, joint, amplitude or qpinn.")]
+Circuit = Annotated[
+    str,
+    Argument(
+        metavar="CIRCUIT", help="aerot, joint, amplitude or qpinn. Your own series goes in --data."
+    ),
+]
 Qubits = Annotated[
     int | None, Option(help="How many qubits. Default: 5, or 4 for joint and qpinn.")
 ]
@@ -21,18 +26,23 @@ Tolerance = Annotated[
     ),
 ]
 Layers = Annotated[int | None, Option(help="Layers of qpinn. Default: 3.")]
-Encoding = Annotated[str | None, Option(help="qpinn's time encoding: once or repeated.")]
-Data = Annotated[
-    str | None, Option(help="The file or system whose windows are loaded. Default: lorenz63.")
+Encoding = Annotated[
+    str | None, Option(metavar="HOW", help="qpinn's time encoding: once or repeated.")
 ]
-Out = Annotated[Path | None, Option(help="A folder for an HTML page, its figures and drawings.")]
+Data = Annotated[
+    str | None,
+    Option(metavar="DATA", help="The file or system whose windows are loaded. Default: lorenz63."),
+]
+Out = Annotated[
+    Path | None, options.out_option("A folder for an HTML page, its figures and drawings.")
+]
 
 
 def inspect(
     circuit: Circuit = "aerot",
     qubits: Qubits = None,
     device: options.Device = "kingston",
-    pin: Annotated[str | None, Option(help="The physical qubits to use, as 3,4,5.")] = None,
+    pin: options.Pin = None,
     tolerance: Tolerance = None,
     layers: Layers = None,
     encoding: Encoding = None,
@@ -41,7 +51,10 @@ def inspect(
     ] = False,
     devices: Annotated[
         str | None,
-        Option(help="With --scaling: whose shot-noise limit to find, as a,b or all. Default: six."),
+        Option(
+            metavar="A,B",
+            help="With --scaling: whose shot-noise limit to find, or all. Default: six devices.",
+        ),
     ] = None,
     shots: Annotated[int | None, Option(help="With --scaling: the shots. Default: 1024.")] = None,
     export: Annotated[
@@ -61,17 +74,19 @@ def inspect(
     out: Out = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show what a circuit costs on a device, beside stock Qiskit."""
+    """Show what a circuit costs on a device, beside stock Qiskit.
+
+    Example: qkforecast inspect aerot --qubits 5 --device fez
+    """
     from qkforecast.errors import InputError
     from qkforecast.report.inspection.api import circuit_scaling, inspect_circuit
-    from qkforecast.report.inspection.display import output_folder
     from qkforecast.studies.inspection.export import export_path
 
     limits = given(devices=split_list("--devices", devices, str), shots=shots)
     if limits and not scaling:
         raise InputError(f"--{next(iter(limits))} belongs to --scaling. Add that, or leave it out.")
-    export = export and export_path(export)
-    out = out and output_folder(out)
+    if export:
+        options.writable_folder(export_path(export).parent)
     settings = _settings(
         tolerance,
         columns,
@@ -89,7 +104,7 @@ def inspect(
         fill=fill,
         every=every,
     )
-    with output.progress("Fitting loaders") as progress:
+    with output.progress("Fitting loaders" if tolerance else "Compiling") as progress:
         slow = progress if tolerance else None
         inspection = inspect_circuit(circuit, device=device, progress=slow, **settings)
     for note in inspection.subject.notes if data else ():
@@ -117,7 +132,7 @@ def rank(
     circuit: Circuit = "aerot",
     qubits: Qubits = None,
     devices: Annotated[
-        str, Option(help="The devices to rank, as a,b. all is every current snapshot.")
+        str, Option(metavar="A,B", help="The devices to rank. all is every current snapshot.")
     ] = "all",
     tolerance: Tolerance = None,
     layers: Layers = None,
@@ -137,9 +152,7 @@ def rank(
 ) -> None:
     """Rank the Heron, Nighthawk and Eagle snapshots for a circuit."""
     from qkforecast.report.inspection.api import rank_devices
-    from qkforecast.report.inspection.display import output_folder
 
-    out = out and output_folder(out)
     settings = _settings(
         tolerance,
         columns,

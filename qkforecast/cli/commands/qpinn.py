@@ -12,47 +12,63 @@ group = typer.Typer(
     rich_markup_mode=None,
 )
 
-SystemName = Annotated[str, Option(help="A built-in system.")]
-InitialState = Annotated[str | None, Option(help="u(0), as 1,1,1. Default: the system's own.")]
+SystemName = Annotated[str, Option(metavar="NAME", help=f"One of {options.SYSTEMS}.")]
+InitialState = Annotated[
+    str | None, Option(metavar="1,1,1", help="The state at time 0. Default: the system's own.")
+]
 TMax = Annotated[float, Option(help="The end of the time span.")]
-Encoding = Annotated[str | None, Option(help="once, or repeated before every layer.")]
-Qubits = Annotated[int | None, Option(help="Default: 4, or one for each variable.")]
+Encoding = Annotated[
+    str | None,
+    Option(metavar="HOW", help="The time encoding: once, or repeated before every layer."),
+]
+Qubits = Annotated[
+    int | None, Option(help="How many qubits. Default: 4, or one for each variable.")
+]
 _OPTIMIZERS = "levenberg-marquardt, adam, finite-difference, parameter-shift, layer-wise or spsa."
 
 
 @group.command()
 def train(
     preset: Annotated[
-        str, Option(help="default, which solves the equation, or paper.")
+        str, Option(metavar="NAME", help="default, which solves the equation, or paper.")
     ] = "default",
     system: SystemName = "lorenz63",
     initial_state: InitialState = None,
     t_max: TMax = 3.0,
-    layers: Annotated[int | None, Option(help="Default: 24, or the paper's 3.")] = None,
+    layers: Annotated[
+        int | None, Option(help="Layers of the circuit. Default: 24, or the paper's 3.")
+    ] = None,
     encoding: Encoding = None,
     qubits: Qubits = None,
     trainable_frequencies: Annotated[
         bool | None,
         Option("--trainable-frequencies/--fixed-frequencies", help="Train the encoding too."),
     ] = None,
-    optimizer: Annotated[str | None, Option(help=_OPTIMIZERS)] = None,
+    optimizer: Annotated[str | None, Option(metavar="NAME", help=_OPTIMIZERS)] = None,
     steps: Annotated[int | None, Option(help="Steps of the optimiser, after any stages.")] = None,
     points: Annotated[int | None, Option(help="Collocation points.")] = None,
     stages: Annotated[int | None, Option(help="Grow the span in stages; 0 for none.")] = None,
     max_pieces: Annotated[int | None, Option(help="Cut the span into at most so many.")] = None,
-    tolerance: Annotated[float, Option(help="A solution's error, over half the range.")] = 1e-3,
+    tolerance: Annotated[
+        float, Option(help="The largest error of a solution, as a share of half the range.")
+    ] = 1e-3,
     backend: Annotated[
         str,
         Option(
-            help="Measure the result here, as noisy:kingston. The paper's optimisers train here."
+            metavar="NAME",
+            help="Measure the result here, as noisy:kingston. The paper's optimisers train here.",
         ),
     ] = "exact",
     shots: options.Shots = 1024,
-    mitigation: Annotated[str, Option(help="default, none, readout or default+zne.")] = "default",
-    times: Annotated[int, Option(help="How many times to measure on the back end.")] = 31,
+    mitigation: Annotated[
+        str, Option(metavar="STEPS", help="default, none, readout or default+zne.")
+    ] = "default",
+    times: Annotated[int, Option(help="Time points to measure on the back end.")] = 31,
     max_seconds: Annotated[float | None, Option(help="QPU time that ibm:DEVICE may spend.")] = None,
     seed: Annotated[int, Option(min=0, help="The seed of the first weights.")] = 0,
-    out: Annotated[Path | None, Option(help="A folder for checkpoints and the report.")] = None,
+    out: Annotated[
+        Path | None, options.out_option("A folder for checkpoints and the report.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Train on the physics loss, and check the result against an ODE solver."""
@@ -88,7 +104,7 @@ def train(
         **chosen,
     )
     try:
-        with output.progress("Training") as progress:
+        with output.resumable(out), output.progress("Training") as progress:
             run = run_qpinn(model, times=times, out=out, progress=progress).to_dict()
     except RunError:
         if hasattr(model, "assessment_") and not model.assessment_.solved:
@@ -104,14 +120,20 @@ def train(
 
 @group.command()
 def diagnose(
-    layers: Annotated[str | None, Option(help="The depths to examine. Default: 1,3,5.")] = None,
+    layers: Annotated[
+        str | None, Option(metavar="1,3", help="The depths to examine. Default: 1,3,5.")
+    ] = None,
     encoding: Encoding = None,
     qubits: Qubits = None,
-    scaling: Annotated[
-        str | None, Option(help="Also find the variance at these qubit counts, as 2,4,6,8.")
+    widths: Annotated[
+        str | None, Option(metavar="2,4,6", help="Also find the variance at these qubit counts.")
     ] = None,
-    circuit: Annotated[Path | None, Option(help="Examine the circuit in this QPY file.")] = None,
-    time: Annotated[str | None, Option(help="That circuit's input parameter. Default: t.")] = None,
+    circuit: Annotated[
+        Path | None, Option(metavar="FILE", help="Examine the circuit in this QPY file.")
+    ] = None,
+    time: Annotated[
+        str | None, Option(metavar="NAME", help="That circuit's input parameter. Default: t.")
+    ] = None,
     system: SystemName = "lorenz63",
     initial_state: InitialState = None,
     t_max: TMax = 3.0,
@@ -123,15 +145,15 @@ def diagnose(
     from qkforecast.errors import InputError
     from qkforecast.studies import qpinn_diagnosis as study
 
-    if circuit and options.given(layers=layers, encoding=encoding, qubits=qubits, scaling=scaling):
+    if circuit and options.given(layers=layers, encoding=encoding, qubits=qubits, widths=widths):
         raise InputError(
-            "--layers, --encoding, --qubits and --scaling shape the built-in circuit. Leave them "
+            "--layers, --encoding, --qubits and --widths shape the built-in circuit. Leave them "
             "out with --circuit."
         )
     if time and not circuit:
         raise InputError("--time names a parameter of your own circuit. Give --circuit too.")
     depths = options.split_list("--layers", layers, int) or [1, 3, 5]
-    widths = options.split_list("--scaling", scaling, int)
+    counts = options.split_list("--widths", widths, int)
     start = options.split_list("--initial-state", initial_state, float)
     target, kind = Target.of_system(system, start, t_max), encoding or "once"
     if circuit:
@@ -141,7 +163,12 @@ def diagnose(
             rows = study.diagnose_layers(
                 depths, target, encoding=kind, qubits=qubits, seeds=seeds, progress=progress
             )
-    scans = [study.width_scan(depth, widths, kind) for depth in [*depths, None]] if widths else []
+    scans = []
+    if counts:
+        with output.progress("Widths") as progress:
+            for depth in [*depths, None]:
+                scans.append(study.width_scan(depth, counts, kind))
+                progress(len(scans), len(depths) + 1)
     described = study.describe_target(target)
     if as_json:
         verdict = rows[-1]["verdict"]

@@ -3,20 +3,18 @@ from typing import Annotated
 
 import typer
 
-from qkforecast.cli import options, output
+from qkforecast.cli import options, output, results_view
 
 
 def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder given to --out.")],
     formats: Annotated[
-        str | None, typer.Option(help="Figure formats besides PNG, as pdf,svg.")
+        str | None, typer.Option(metavar="pdf,svg", help="Figure formats besides PNG.")
     ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Draw a run folder's results as one HTML page and figure files."""
-    from qkforecast.report.build import write_report
-
-    path = write_report(folder, formats=options.split_list("--formats", formats, str) or ())
+    path = results_view.draw(folder, options.split_list("--formats", formats, str) or ())
     if as_json:
         output.print_json({"path": str(path)})
     else:

@@ -13,7 +13,9 @@ group = typer.Typer(
     rich_markup_mode=None,
 )
 
-Folder = Annotated[Path, Option(help="The folder of the report. A stopped run resumes from it.")]
+Folder = Annotated[
+    Path, options.out_option("The folder of the report. A stopped run resumes from it.")
+]
 
 
 @group.command()
@@ -49,9 +51,7 @@ def capacity(
 def _run(
     reproduce: Callable[..., Any], seeds: int | None, out: Path, jobs: int | None, as_json: bool
 ) -> None:
-    from qkforecast.report.build import write_report
-
-    with output.progress("Experiments") as progress:
+    with output.resumable(out), output.progress("Experiments") as progress:
         result = reproduce(seeds, out=out, jobs=jobs, progress=progress)
     if as_json:
         output.print_json(result.to_dict())
@@ -59,8 +59,8 @@ def _run(
         claims_view.show_claims(result.claims)
         output.say("\nFindings")
         for line in result.findings:
-            results_view.paragraph(line, "- ")
-    output.note(f"The tables and figures are in {write_report(out)}")
+            output.paragraph(line, "- ")
+    output.note(f"Wrote {results_view.draw(out)}.")
 
 
 def register(app: typer.Typer) -> None:

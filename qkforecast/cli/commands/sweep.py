@@ -9,13 +9,23 @@ from qkforecast.cli import options, output, results_view
 def sweep(
     spec: Annotated[Path, typer.Argument(metavar="SPEC.toml", help="The sweep file.")],
     out: Annotated[
-        Path | None, typer.Option(help="The run folder, to resume from. Default: runs/SPEC.")
+        Path | None, options.out_option("The run folder, to resume from. Default: runs/SPEC.")
     ] = None,
     jobs: options.Jobs = None,
     scheduler: results_view.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
-    """Compare models over a grid of devices, noise, shots and more."""
+    """Compare models over a grid of devices, noise, shots and more.
+
+    The file takes compare's options as keys, and sweeps the product of the lists under [grid]:
+
+    \b
+        data = "lorenz63"
+        models = ["aerot", "rbf"]
+        [grid]
+        device = ["kingston", "fez"]
+        shots = [256, 1024]
+    """
     from qkforecast.studies.sweep import plan_sweep
 
     study = plan_sweep(spec)

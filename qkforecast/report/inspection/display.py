@@ -27,7 +27,8 @@ class Displayed(ABC):
 
     def save(self, folder: str | Path) -> Path:
         """Write one HTML page, and each figure as figures/NAME.png. Returns the page's path."""
-        folder = output_folder(folder)
+        if Path(folder).is_file():
+            raise InputError(f"{folder} is a file. Give a folder for the page and its figures.")
         return write_page(folder, self.title, self._drawn(), name=self.page_name)
 
     def _drawn(self) -> list[Section]:
@@ -42,12 +43,6 @@ class Displayed(ABC):
 
     def __repr__(self) -> str:
         return as_text(self.title, self.sections(figures=False))
-
-
-def output_folder(folder: str | Path) -> Path:
-    if Path(folder).exists() and not Path(folder).is_dir():
-        raise InputError(f"{folder} is a file. Give a folder for the page and its figures.")
-    return Path(folder)
 
 
 def as_text(title: str, sections: Sequence[Section]) -> str:

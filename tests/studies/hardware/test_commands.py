@@ -69,7 +69,7 @@ def test_plan_submit_and_collect_in_separate_processes(mock, tmp_path):
         return json.loads(done.stdout)
 
     folder, mock.hold = tmp_path / "run", True
-    options = ("--max-seconds", 30, "--loader-gates", 3, "--qubits", "153,154,155", "--twirling")
+    options = ("--max-seconds", 30, "--loader-gates", 3, "--pin", "153,154,155", "--twirling")
     planned = run("plan", *SMALL, *options, "--out", folder)
     assert not mock.requests
     assert run("submit", folder, "--yes")["jobs"] == planned["jobs"] == 1
@@ -266,7 +266,7 @@ def test_a_rehearsal_is_labelled_and_kept_apart(cli, mock, plan, extras):
         (("--model", "rbf"), "not a quantum kernel"),
         (("--device", "atlantis"), "Unknown device"),
         (("--device", "custom"), "not one of IBM's"),
-        (("--qubits", "0,2,4"), "not neighbours"),
+        (("--pin", "0,2,4"), "not neighbours"),
         (("--window", 12), "power of two"),
         (("--mitigation", "magic"), "Unknown mitigation"),
     ],
