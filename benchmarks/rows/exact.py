@@ -75,10 +75,10 @@ def rows() -> Iterator[Row]:
 
     for count in (2000, 8000):
         windows = lorenz_windows(count)
-        seconds, matrix = cpu_seconds(partial(ours, windows), repeats=3)
+        seconds, matrix = cpu_seconds(partial(ours, windows), repeats=7)
         peer_seconds, theirs = cpu_seconds(
             lambda windows=windows: plain_gram(statevectors(AeRot(SCALE).encode(windows))),
-            repeats=3,
+            repeats=7,
         )
         np.testing.assert_allclose(matrix[::37], theirs[::37], atol=1e-12)
         memory = f"{peak_bytes(partial(ours, windows)) / matrix.nbytes:.2f}× the result's memory"
