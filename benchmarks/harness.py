@@ -62,18 +62,21 @@ class Usage:
     wall_seconds: float
     cpu_seconds: float
     peak_bytes: int
+    output: str
 
 
 def run_process(command: Sequence[str], folder: Path | None = None, **environment: str) -> Usage:
-    with tempfile.TemporaryFile("w+") as log:
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
         process = subprocess.Popen(
-            command, cwd=folder, env=os.environ | environment, stdout=log, stderr=log
+            command, cwd=folder, env=os.environ | environment, stdout=output, stderr=log
         )
         _, status, used = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
             log.seek(0)
             raise RuntimeError(f"{' '.join(command)} failed:\n{log.read()}")
+        output.seek(0)
+        printed = output.read()
     peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Usage(time.perf_counter() - start, used.ru_utime + used.ru_stime, peak)
+    return Usage(time.perf_counter() - start, used.ru_utime + used.ru_stime, peak, printed)

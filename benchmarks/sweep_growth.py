@@ -4,14 +4,11 @@ The circuit is small, so that ten thousand noisy points take minutes. What a poi
 memory does not depend on its circuit.
 """
 
-import json
-import os
-import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+
+from benchmarks.harness import Usage, run_process
 
 SPEC = """
 seeds = 1
@@ -28,30 +25,13 @@ shots = {shots}
 """
 
 
-class Run(NamedTuple):
-    rows: list[dict[str, Any]]
-    seconds: float
-    cpu_seconds: float
-    peak_megabytes: float
-
-
-def run_sweep(spec: str, jobs: int) -> Run:
+def run_sweep(spec: str, jobs: int) -> Usage:
     """The command in a process of its own, on an empty folder."""
     with TemporaryDirectory() as folder:
         file = Path(folder, "sweep.toml")
         file.write_text(spec)
         command = ["sweep", str(file), "--out", folder, "--jobs", str(jobs), "--json"]
-        start = time.monotonic()
-        with subprocess.Popen(
-            [sys.executable, "-m", "qkforecast", *command], stdout=subprocess.PIPE
-        ) as process:
-            printed = process.stdout.read()
-            _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.monotonic() - start
-    assert status == 0
-    kilobytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
-    cpu_seconds = usage.ru_utime + usage.ru_stime
-    return Run(json.loads(printed)["results"], seconds, cpu_seconds, kilobytes / 1024)
+        return run_process([sys.executable, "-m", "qkforecast", *command])
 
 
 def main() -> None:
@@ -61,7 +41,7 @@ def main() -> None:
         strengths = [8 * (level + 1) / levels for level in range(levels)]
         run = run_sweep(SPEC.format(strengths=strengths, shots=shots), jobs=1)
         points = levels * len(shots)
-        print(f"| {points:,} | {run.cpu_seconds:.0f} | {run.peak_megabytes:.0f} |", flush=True)
+        print(f"| {points:,} | {run.cpu_seconds:.0f} | {run.peak_bytes / 2**20:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,15 @@ _KINDS = {
 _SPELLINGS = ("exact", "shots", "noisy:DEVICE", "aer", "aer:DEVICE", "ibm:DEVICE")
 
 
+def split_name(backend: str) -> tuple[str, str]:
+    """The kind of back end, and its device or ""."""
+    kind, _, device = (piece.strip() for piece in backend.partition(":"))
+    kind = kind.lower()
+    if kind not in _KINDS or (device and kind in ("exact", "shots")):
+        raise unknown_name("back end", backend, _SPELLINGS)
+    return kind, device
+
+
 def resolve_backend(backend: str | Backend, **settings: Any) -> Backend:
     """The back end behind a name such as "noisy:kingston". An instance is returned as it is.
 
@@ -27,10 +36,7 @@ def resolve_backend(backend: str | Backend, **settings: Any) -> Backend:
         return backend
     if not isinstance(backend, str):
         raise InputError(f"backend is {backend!r}; give a name such as 'exact', or a Backend.")
-    name, _, device = (piece.strip() for piece in backend.partition(":"))
-    name = name.lower()
-    if name not in _KINDS or (device and name in ("exact", "shots")):
-        raise unknown_name("back end", backend, _SPELLINGS)
+    name, device = split_name(backend)
     kind = resolve_name(_KINDS[name])
     if device:
         settings["device"] = device

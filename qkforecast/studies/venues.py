@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from qkforecast.backends.base import Backend
-from qkforecast.backends.resolve import resolve_backend
+from qkforecast.backends.resolve import resolve_backend, split_name
 from qkforecast.backends.simulated_device import SimulatedDevice
 from qkforecast.devices.calibration import Device
 from qkforecast.devices.device import load_device
@@ -54,11 +54,11 @@ class Venues:
         source: str | None = None,
     ) -> Venue:
         """Settings apply where the back end has them, and None leaves its default."""
-        kind, _, own_device = (part.strip() for part in name.partition(":"))
-        if kind.lower() == "ibm":
+        kind, own_device = split_name(name)
+        if kind == "ibm":
             raise _spending(name)
-        if kind.lower() not in ("noisy", "aer"):
-            kind, own_device, device = name, "", None
+        if kind not in ("noisy", "aer"):
+            device = None
         if own_device and device:
             raise InputError(
                 f"The back end {name!r} names a device, and so does the key 'device'. Write the "
