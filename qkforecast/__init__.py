@@ -46,6 +46,7 @@ _HOMES = {
     "KernelForecaster": "models.forecaster",
     "forecast": "forecasting.api",
     "ProjectedKernel": "kernels.projected",
+    "watch_progress": "progress",
     "QPINN": "qpinn.model",
     "RecencyKernel": "kernels.recency",
     "write_report": "studies.folders",

@@ -33,6 +33,14 @@ def time_text(seconds: float) -> str:
     return _in_units(seconds, {"s": 1, "minutes": 60, "hours": 3600, "years": 3.156e7})
 
 
+def wait_text(seconds: float) -> str:
+    """A wait, to no more digits than a guess deserves."""
+    for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 1.5 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
 def _in_units(amount: float, units: dict[str, float]) -> str:
     """An estimate, in the largest unit that it fills twice."""
     if amount > 1e300:

@@ -17,6 +17,8 @@ for name in list(os.environ):
 for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"):
     os.environ.setdefault(name, "1")
 os.environ["MPLBACKEND"] = "Agg"
+# Whether progress appears depends on the clock, and no test may.
+os.environ["QKFORECAST_PROGRESS"] = "0"
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
@@ -46,3 +48,14 @@ def cli(capsys):
         return Outcome(exit_info.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def watching():
+    """`with watching(label, callback)` calls back with (done, total) as that stage advances."""
+    from qkforecast.progress import watch_progress
+
+    def watch(label, callback):
+        return watch_progress(lambda s: s.label == label and callback(s.done, s.total))
+
+    return watch

@@ -9,6 +9,7 @@ import typer
 from qkforecast.cli import output
 from qkforecast.cli.commands import forecast, ibm, inspect, qpinn, reproduce, studies
 from qkforecast.errors import InputError, RunError
+from qkforecast.progress import Stage
 
 app = typer.Typer(
     help="Quantum forecasting models from paper to IBM hardware, beside tuned classical ones.",
@@ -47,7 +48,8 @@ def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(100_000)
     output.allow_any_encoding()
     try:
-        app(arguments, prog_name="qkforecast")
+        with Stage():
+            app(arguments, prog_name="qkforecast")
     except (InputError, RunError) as error:
         output.note(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from qkforecast import status_line
+from qkforecast.progress import Stage
 from qkforecast.report import text as layout
 
 if TYPE_CHECKING:
@@ -37,7 +39,7 @@ def allow_any_encoding() -> None:
             stream.reconfigure(errors="lookalike")
 
 
-@cache  # Notes must share the progress bar's console, or they would print through the bar.
+@cache
 def _console(*, stderr: bool = False) -> "Console":
     from rich.console import Console
 
@@ -56,7 +58,8 @@ def _discard(descriptor: int) -> None:
 
 def say(text: str = "") -> None:
     """Print text whose lines are laid out already."""
-    _console().print(text, soft_wrap=True)
+    with status_line.held():
+        _console().print(text, soft_wrap=True)
 
 
 def paragraph(text: str, lead: str = "") -> None:
@@ -79,38 +82,24 @@ def _width() -> int:
 def note(text: str) -> None:
     """Wrapped on a terminal. In a log, each note is one line."""
     console = _console(stderr=True)
-    console.print(text, soft_wrap=not console.is_terminal)
+    with status_line.held():
+        console.print(text, soft_wrap=not console.is_terminal)
 
 
 def print_json(result: Mapping[str, Any]) -> None:
     """Print one JSON object. NumPy values become plain ones; a NaN is a bug and raises."""
+    text = json.dumps(result, allow_nan=False, default=lambda value: value.tolist())
     try:
-        print(json.dumps(result, allow_nan=False, default=lambda value: value.tolist()), flush=True)
+        with status_line.held():
+            print(text, flush=True)
     except BrokenPipeError:
         _discard(sys.stdout.fileno())
 
 
 @contextmanager
 def progress(label: str) -> Iterator["Progress"]:
-    """A bar on a terminal, and a line for each tenth of the work elsewhere.
-
-    Until it is first advanced the bar pulses, which suits work of unknown length.
-    """
-    from rich.progress import Progress as Bar
-
-    console = _console(stderr=True)
-    tenths_shown = 0
-    with Bar(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(label, total=None)
-
-        def advance(done: int, total: int) -> None:
-            nonlocal tenths_shown
-            bar.update(task, completed=done, total=total)
-            if not console.is_terminal and total and 10 * done // total > tenths_shown:
-                tenths_shown = 10 * done // total
-                note(f"{label}: {done:,} of {total:,}")
-
-        yield advance
+    with Stage(label) as stage:
+        yield stage.reach
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from qkforecast.cli import output
+from qkforecast.progress import Stage
 from qkforecast.wording import counted
 
 if TYPE_CHECKING:
@@ -31,8 +32,8 @@ def run_study(
         check_folder(out)
     for note in study.notes:
         output.note(note)
-    with output.resumable(out), output.progress("Fitting") as progress:
-        results = study.run(out, jobs=jobs, scheduler=scheduler, progress=progress)
+    with output.resumable(out):
+        results = study.run(out, jobs=jobs, scheduler=scheduler)
     for failure in results.failures[:_MOST_FAILURES]:
         output.note(f"Failed: {failure.task}: {failure.error}")
     output.show(results, as_json)
@@ -47,7 +48,7 @@ def run_study(
 
 
 def draw(folder: Path, formats: Sequence[str] = (), earlier: int | None = None) -> Path:
-    with output.progress("Drawing"):
+    with Stage("Drawing the report"):
         from qkforecast.studies.folders import write_report
 
         return write_report(folder, formats=formats, earlier=earlier)

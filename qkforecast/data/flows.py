@@ -5,21 +5,21 @@ A field is chosen by number, because Numba cannot cache a function that is hande
 """
 
 import numpy as np
-from numba import njit
 
 from qkforecast.arrays import Floats
+from qkforecast.compiled import compiled
 
 LORENZ63, LORENZ96, ROSSLER, MACKEY_GLASS, KURAMOTO_SIVASHINSKY = range(5)
 
 
-@njit(cache=True)
+@compiled
 def _copy(source: Floats, out: Floats) -> None:
     """Assigning a slice would add seconds to Numba's first compilation."""
     for i in range(len(source)):
         out[i] = source[i]
 
 
-@njit(cache=True, fastmath={"reassoc"})
+@compiled(fastmath={"reassoc"})
 def _multiply(matrix: Floats, vector: Floats, out: Floats) -> None:
     for row in range(len(out)):
         total = 0.0
@@ -28,7 +28,7 @@ def _multiply(matrix: Floats, vector: Floats, out: Floats) -> None:
         out[row] = total
 
 
-@njit(cache=True, fastmath={"reassoc"})
+@compiled(fastmath={"reassoc"})
 def _advection(derivative: Floats, u: Floats, out: Floats) -> None:
     """−(u²/2)ₓ."""
     for row in range(len(out)):
@@ -38,7 +38,7 @@ def _advection(derivative: Floats, u: Floats, out: Floats) -> None:
         out[row] = -0.5 * total
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _rate(flow: int, operators: Floats, u: Floats, out: Floats) -> None:
     if flow == LORENZ63:
         out[0] = 10.0 * (u[1] - u[0])
@@ -62,7 +62,7 @@ def _rate(flow: int, operators: Floats, u: Floats, out: Floats) -> None:
                 out[row] += operators[1, row, column] * u[column]
 
 
-@njit(cache=True)
+@compiled
 def rates(flow: int, operators: Floats, states: Floats) -> Floats:
     """du/dt at each row of `states`."""
     out = np.empty_like(states)
@@ -71,7 +71,7 @@ def rates(flow: int, operators: Floats, states: Floats) -> Floats:
     return out
 
 
-@njit(cache=True)
+@compiled
 def runge_kutta(
     flow: int, operators: Floats, start: Floats, step: float, substeps: int, samples: int
 ) -> Floats:
@@ -99,7 +99,7 @@ def runge_kutta(
     return states
 
 
-@njit(cache=True)
+@compiled
 def integrating_factor(
     derivative: Floats, half_step: Floats, start: Floats, step: float, substeps: int, samples: int
 ) -> Floats:

@@ -7,11 +7,11 @@ from math import pi
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
 from qkforecast.arrays import Floats, Ints
 from qkforecast.circuits.template import CX, RX, RY, RZ
+from qkforecast.compiled import compiled
 from qkforecast.devices.calibration import Device
 from qkforecast.devices.entanglers import (
     ENTANGLERS,
@@ -263,7 +263,7 @@ class _StepWriter:
         return column
 
 
-@njit(cache=True)
+@compiled
 def _euler_angles(rotations: Ints, fixed: Floats, gate_angles: Floats, runs: int) -> Floats:
     """(rows, runs, 3) angles θ, φ, λ such that a run is Rz(φ) Ry(θ) Rz(λ)."""
     euler = np.empty((len(gate_angles), runs, 3))

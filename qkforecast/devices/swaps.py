@@ -8,9 +8,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from qkforecast.arrays import Floats, Ints
+from qkforecast.compiled import compiled
 
 _GROUPS_AHEAD = 4
 SWAP_PRICE = 3
@@ -113,7 +113,7 @@ def _temperament(seed: int, size: int) -> _Temperament:
     )
 
 
-@njit(cache=True)
+@compiled
 def _trial(
     problem: Problem,
     links: Ints,
@@ -168,7 +168,7 @@ def _trial(
     return price, count
 
 
-@njit(cache=True)
+@compiled
 def _run_neighbours(
     problem: Problem, distances: Ints, state: _State, moves: Ints, count: int
 ) -> tuple[int, int]:
@@ -204,7 +204,7 @@ def _run_neighbours(
     return count, nearest
 
 
-@njit(cache=True)
+@compiled
 def _gain(
     problem: Problem, distances: Ints, mood: _Temperament, state: _State, wire: int, to: int
 ) -> float:
@@ -223,7 +223,7 @@ def _gain(
     return gain
 
 
-@njit(cache=True)
+@compiled
 def _joinable(problem: Problem, state: _State, a: int, b: int) -> int:
     """A gate on these wires that has run and commutes with all that ran on them since, or -1."""
     group, other = state.latest[a], state.latest[b]

@@ -6,10 +6,10 @@ Settings are (settings, qubits) axes, with 0 for X, 1 for Y and 2 for Z.
 from functools import cache
 
 import numpy as np
-from numba import njit
 from scipy.linalg import eigh, hadamard
 
 from qkforecast.arrays import Complexes, Floats, Ints
+from qkforecast.compiled import compiled
 
 _PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]], [[1, 0], [0, 1]]])
 _IDENTITY = 3
@@ -134,7 +134,7 @@ def _on_each_qubit(matrix: np.ndarray, tensor: np.ndarray) -> np.ndarray:
     return tensor.reshape(shape)
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _climb(
     start: Complexes, frequencies: Floats, turns: Floats, flips: Floats, precision: float
 ) -> Complexes:
@@ -177,7 +177,7 @@ def _climb(
     return state
 
 
-@njit(cache=True, fastmath=True, inline="always")
+@compiled(fastmath=True, inline="always")
 def _change_bases(real: Floats, imag: Floats, turns: Floats) -> None:
     for qubit in range(len(turns)):
         cos, x, y = turns[qubit, 0], turns[qubit, 1], turns[qubit, 2]
@@ -194,7 +194,7 @@ def _change_bases(real: Floats, imag: Floats, turns: Floats) -> None:
                 im1[s] = x[s] * b - y[s] * a - cos[s] * d
 
 
-@njit(cache=True, fastmath=True, inline="always")
+@compiled(fastmath=True, inline="always")
 def _misread(table: Floats, flips: Floats, transposed: bool) -> None:
     for qubit in range(len(flips)):
         up, down = flips[qubit, 0], flips[qubit, 1]

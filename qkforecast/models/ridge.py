@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy.linalg import blas, lapack
 
 from qkforecast.arrays import Floats, Ints
+from qkforecast.compiled import compiled
 from qkforecast.simulation.lanes import LANES, aligned, load, splat, store
 
 # Below this many windows, calling LAPACK costs more than its work, and all lanes fit the cache.
@@ -84,7 +84,7 @@ def _cholesky(lower: Floats, alpha: float) -> Floats | None:
     return None if failed else factor
 
 
-@njit(cache=True)
+@compiled
 def _small_errors(system: Floats, alphas: Floats, folds: Ints) -> Floats:
     """`system` is [K | y]. Each α has a lane of the vectors, so that short rows waste none."""
     size, width = system.shape
@@ -125,19 +125,19 @@ def _small_errors(system: Floats, alphas: Floats, folds: Ints) -> Floats:
     return errors
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _four(matrix: Floats, row: int, column: int) -> Any:
     a, b = load(matrix, (row, column)), load(matrix, (row, column + 1))
     return a, b, load(matrix, (row, column + 2)), load(matrix, (row, column + 3))
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _less(four: Any, factor: Any, other: Any) -> Any:
     a, b = four[0] - factor * other[0], four[1] - factor * other[1]
     return a, b, four[2] - factor * other[2], four[3] - factor * other[3]
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _unexplained(matrix: Floats, row: int, solved: Floats, first: int, target: int) -> Any:
     """Four targets of a row, less what the solution's rows from `first` on account for."""
     left = _four(matrix, row, target)
@@ -146,7 +146,7 @@ def _unexplained(matrix: Floats, row: int, solved: Floats, first: int, target: i
     return left
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _eliminate(
     upper: Floats, first: int, last: int, inverses: Floats, factors: Floats, definite: np.ndarray
 ) -> None:

@@ -9,14 +9,14 @@ of two holds a number and its rate.
 """
 
 import numpy as np
-from numba import njit
 
 from qkforecast.arrays import Floats, Ints
 from qkforecast.circuits.template import CX, CZ, RX, RY
+from qkforecast.compiled import compiled
 from qkforecast.simulation.lanes import LANES, aligned, load, splat, store
 
 
-@njit(cache=True)
+@compiled
 def turned_pairs(gates: Ints, qubits: int) -> tuple[Ints, Ints, np.ndarray]:
     """The (rotations, 2**qubits, 2) slots that each rotation turns, the place where each
     amplitude is kept at the end, and whether it is kept negated."""
@@ -55,7 +55,7 @@ def turned_pairs(gates: Ints, qubits: int) -> tuple[Ints, Ints, np.ndarray]:
     return pairs, place, negated
 
 
-@njit(cache=True)
+@compiled
 def half_turns(angles: Floats, speeds: Floats, rotations: Ints) -> Floats:
     """(blocks, rotations, 3, LANES): the cosine, sine and speed of each half angle.
 
@@ -77,7 +77,7 @@ def half_turns(angles: Floats, speeds: Floats, rotations: Ints) -> Floats:
     return turns
 
 
-@njit(cache=True)
+@compiled
 def sweep_out(states: Floats, pairs: Ints, turns: Floats, diagonals: Floats) -> Floats:
     """Run every rotation in place, and read observables given as (observables, slots) diagonals.
 
@@ -114,7 +114,7 @@ def sweep_out(states: Floats, pairs: Ints, turns: Floats, diagonals: Floats) -> 
     return means
 
 
-@njit(cache=True)
+@compiled
 def sweep_back(
     states: Floats,
     seeds: Floats,

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
-from numba import njit
 
 from qkforecast.arrays import Complexes, Floats, Ints
+from qkforecast.compiled import compiled
 from qkforecast.simulation.lanes import LANES, load, splat, store
 
 ONE_QUBIT, TWO_QUBIT, Z_ROTATION = range(3)
@@ -116,7 +116,7 @@ def _evolved(
     return states.reshape(len(angles), *starts.shape[-2:])
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _evolve(
     states: Floats,
     ops: Ints,
@@ -153,13 +153,13 @@ def _evolve(
             _reset(waiting[qubit])
 
 
-@njit(cache=True)
+@compiled
 def _reset(matrix: Floats) -> None:
     for k in range(16):
         matrix[k] = k % 5 == 0
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _absorb(columns: Floats, before: Floats, shift: int, out: Floats) -> None:
     """The channel with `before` run first on the digit at bit `shift`. `before` is used up."""
     for k in range(16):
@@ -173,7 +173,7 @@ def _absorb(columns: Floats, before: Floats, shift: int, out: Floats) -> None:
     _reset(before)
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _apply_single(state: Floats, m: Floats, shift: int) -> None:
     stride = 1 << shift
     for block in range(0, len(state), 4 * stride):
@@ -185,7 +185,7 @@ def _apply_single(state: Floats, m: Floats, shift: int) -> None:
                 state[at + i * stride] = m[k] * a + m[k + 1] * b + m[k + 2] * c + m[k + 3] * d
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _apply_double(state: Floats, columns: Floats, near: int, far: int, result: Floats) -> None:
     """`near` and `far` are the strides of the two qubits' digits."""
     for block in range(0, len(state), 4 * far):

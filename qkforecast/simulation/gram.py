@@ -7,9 +7,9 @@ only squared. Here the sums stay in registers until they are fidelities.
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from qkforecast.arrays import Complexes, Floats
+from qkforecast.compiled import compiled
 from qkforecast.simulation.lanes import LANES, aligned, load, splat, store
 
 # A tile stays in cache until its mirror image is written too.
@@ -40,7 +40,7 @@ def _long_fidelities(left: Complexes, right: Complexes | None) -> Floats:
     return np.maximum(result, result.T) if right is None else result
 
 
-@njit(cache=True)
+@compiled
 def _in_lanes(states: Complexes) -> Floats:
     """(groups, amplitudes, real and imaginary, LANES), with zeros after the last state."""
     groups, size = -(-len(states) // LANES), states.shape[1]
@@ -53,7 +53,7 @@ def _in_lanes(states: Complexes) -> Floats:
     return packed
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _fill(bras: Floats, kets: Floats, result: Floats, mirror: bool) -> None:
     tile = aligned(_TILE**2 // LANES).reshape(_TILE, -1, LANES)
     flat = tile.reshape(_TILE, _TILE)
@@ -74,7 +74,7 @@ def _fill(bras: Floats, kets: Floats, result: Floats, mirror: bool) -> None:
                     out[i] = min(flat[i, j], 1.0)
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _four_rows(bras: Floats, row: int, kets: Floats, at: int, tile: Floats, i: int, j: int) -> None:
     """Four bras from `row` on against the group of kets `at`, into `tile[i : i + 4, j]`."""
     group, lane = row // LANES, row % LANES
@@ -89,7 +89,7 @@ def _four_rows(bras: Floats, row: int, kets: Floats, at: int, tile: Floats, i: i
         store(tile, (i + offset, j), real * real + imag * imag)
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _add_product(total: Any, real: float, imag: float, ket: Any) -> Any:
     x, y = splat(real), splat(imag)
     return total[0] + x * ket[0] + y * ket[1], total[1] + x * ket[1] - y * ket[0]

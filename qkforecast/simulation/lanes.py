@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from qkforecast.arrays import Floats
+from qkforecast.compiled import compiled
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -78,7 +79,7 @@ def splat(typing_context: Any, number: Any) -> Any:
     return _lanes(types.float64), generate
 
 
-@njit(cache=True)
+@compiled
 def aligned(vectors: int) -> Floats:
     """Room for so many vectors, none of which straddles two cache lines."""
     room = np.empty((vectors + 1) * LANES)

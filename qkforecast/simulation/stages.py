@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache, cached
-from numba import njit
 
 from qkforecast.arrays import Complexes, Floats, Ints
 from qkforecast.circuits.template import RX, RY
+from qkforecast.compiled import compiled
 from qkforecast.simulation.fusion import Flip, Fused, Phase, Run, fuse, qubits_of
 from qkforecast.simulation.lanes import LANES, aligned, load, splat, store
 
@@ -151,7 +151,7 @@ def _all_sums(qubits: list[int]) -> Ints:
     return sums
 
 
-@njit(cache=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def _run_matrices(runs: Ints, rotations: Ints, cos: Floats, sin: Floats) -> Complexes:
     """(rows, runs, 2): the first column (a, b) of each product [[a, −b*], [b, a*]]."""
     columns = np.empty((len(cos), len(runs), 2), dtype=np.complex128)
@@ -170,7 +170,7 @@ def _run_matrices(runs: Ints, rotations: Ints, cos: Floats, sin: Floats) -> Comp
     return columns
 
 
-@njit(cache=True)
+@compiled
 def _run_stage(
     states: Complexes,
     pieces: Ints,
@@ -207,7 +207,7 @@ def _run_stage(
                     state[start + places[k] + lanes[lane]] = amplitude
 
 
-@njit(cache=True)
+@compiled
 def _turn(piece: Floats, stride: int, a: complex, b: complex) -> None:
     ar, ai, br, bi = splat(a.real), splat(a.imag), splat(b.real), splat(b.imag)
     for pair in range(len(piece) // 2):
@@ -221,7 +221,7 @@ def _turn(piece: Floats, stride: int, a: complex, b: complex) -> None:
         store(piece, (high, 1), br * xi + bi * xr + ar * yi - ai * yr)
 
 
-@njit(cache=True)
+@compiled
 def _flip(piece: Floats, control: int, target: int) -> None:
     for quarter in range(len(piece) // 4):
         low = quarter + (quarter & -min(control, target))
@@ -232,7 +232,7 @@ def _flip(piece: Floats, control: int, target: int) -> None:
             store(piece, (low + target, part), kept)
 
 
-@njit(cache=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def _fill_phases(table: Floats, phases: Ints, factors: Complexes, start: int, lanes: Ints) -> None:
     """The product of the phases at each place. The last row of `table` is scratch.
 
@@ -257,7 +257,7 @@ def _fill_phases(table: Floats, phases: Ints, factors: Complexes, start: int, la
     _repeat(table, filled, size)
 
 
-@njit(cache=True)
+@compiled
 def _repeat(table: Floats, filled: int, least: int) -> int:
     """Double the filled rows until there are at least so many."""
     while filled < least:
@@ -268,14 +268,14 @@ def _repeat(table: Floats, filled: int, least: int) -> int:
     return filled
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _multiply(table: Floats, k: int, real: Floats, imag: Floats) -> None:
     x, y = load(table, (k, 0)), load(table, (k, 1))
     store(table, (k, 0), x * real - y * imag)
     store(table, (k, 1), x * imag + y * real)
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _is_odd(bits: int) -> int:
     for shift in (16, 8, 4, 2, 1):
         bits ^= bits >> shift

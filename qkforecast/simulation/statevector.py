@@ -1,10 +1,10 @@
 """Statevectors of a whole batch at once."""
 
 import numpy as np
-from numba import njit
 
 from qkforecast.arrays import Complexes, Floats, Ints
 from qkforecast.circuits.template import CX, CZ, RX, RY, CircuitBatch, PlacedBlock
+from qkforecast.compiled import compiled
 from qkforecast.errors import TooCostlyError
 from qkforecast.simulation.stages import run_in_stages
 from qkforecast.wording import memory_text
@@ -73,14 +73,14 @@ def _after_block(states: Complexes, placed: PlacedBlock, batch: CircuitBatch) ->
     return np.moveaxis(images.reshape(moved.shape), last, axes).reshape(states.shape)
 
 
-@njit(cache=True)
+@compiled
 def apply_gates(real: Floats, imag: Floats, gates: Ints, cos: Floats, sin: Floats) -> None:
     """Run `gates` on (2**qubits, lanes) states; `cos` and `sin` are (gates, lanes), half angle."""
     for g in range(len(gates)):
         apply_gate(real, imag, gates[g, 0], gates[g, 1], gates[g, 2], cos[g], sin[g])
 
 
-@njit(cache=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def apply_gate(
     real: Floats, imag: Floats, kind: int, qubit: int, target: int, cos: Floats, sin: Floats
 ) -> None:
@@ -108,7 +108,7 @@ def apply_gate(
             _turn(re1, im1, cos, sin)
 
 
-@njit(cache=True, fastmath={"contract"}, inline="always")
+@compiled(fastmath={"contract"}, inline="always")
 def _turn(x: Floats, y: Floats, cos: Floats, sin: Floats) -> None:
     for k in range(len(x)):
         x[k], y[k] = cos[k] * x[k] - sin[k] * y[k], sin[k] * x[k] + cos[k] * y[k]

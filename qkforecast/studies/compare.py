@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from qkforecast.arrays import Progress
 from qkforecast.backends.base import Backend
 from qkforecast.backends.exact import Exact
 from qkforecast.models.catalog import ModelLike, require_settings
@@ -30,7 +29,6 @@ def compare(
     out: str | Path | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
-    progress: Progress | None = None,
     **options: object,
 ) -> Results:
     """Tune, fit and score each model on the same windows. A task that fails raises at the end.
@@ -43,12 +41,11 @@ def compare(
             keeps all its own settings but the seed.
         out: A run folder. Results already in it are reused.
         jobs, scheduler: How many processes to compute in, or the address of a Dask cluster.
-        progress: Called with the tasks done and their total.
     """
     if backends is not None:
         options["backends"] = backends
     study = plan_comparison(data=data, models=models, **options)
-    return study.complete(out, jobs=jobs, scheduler=scheduler, progress=progress)
+    return study.complete(out, jobs=jobs, scheduler=scheduler)
 
 
 def plan_comparison(**values: object) -> Study[CompareResults]:

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from threading import Lock
 
-from qkforecast.arrays import Progress
 from qkforecast.errors import InputError, RunError, require_integer
+from qkforecast.progress import Stage
 from qkforecast.store import Record, RunStore
 from qkforecast.studies.tasks import CannotTravel, Task, attempt, submit
 from qkforecast.studies.workers import DaskPool, LocalPool
@@ -65,7 +65,6 @@ def run_tasks(
     *,
     jobs: int | None = None,
     scheduler: str | None = None,
-    progress: Progress | None = None,
 ) -> Tally:
     """Compute each task that has no result in `store`. Read them with `store.result(task.hash)`.
 
@@ -87,7 +86,7 @@ def run_tasks(
         errors: dict[str, str] = {}
         if missing:
             pool = LocalPool(jobs, missing) if scheduler is None else DaskPool(scheduler)
-            with closing(pool):
+            with closing(pool), Stage("Tasks", len(missing)) as progress:
                 errors = _Run(missing, pool).finish(store, progress)
     failures = tuple(Failure(t.name, errors[t.hash]) for t in missing if t.hash in errors)
     return Tally(len(missing) - len(failures), reused, failures)
@@ -146,7 +145,7 @@ class _Run:
         self._suspects: deque[Task] = deque()
         self._suspected: set[Task] = set()
 
-    def finish(self, store: RunStore, progress: Progress | None) -> dict[str, str]:
+    def finish(self, store: RunStore, progress: Stage) -> dict[str, str]:
         """Write every task's record, and return the errors by hash."""
         errors: dict[str, str] = {}
         unsaved: list[Record] = []
@@ -166,8 +165,7 @@ class _Run:
                         batch, unsaved = unsaved, []
                         store.put(batch)
                         save_at = time.monotonic() + _SAVE_SECONDS
-                    if progress is not None:
-                        progress(done, self._queue.total)
+                    progress.reach(done)
             finally:
                 self._stop.set_result([])
                 if unsaved:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
-from qkforecast.arrays import Progress
 from qkforecast.earlier import reinstate, succeed
 from qkforecast.files import Output, user_path
 from qkforecast.report.base import Report
@@ -114,7 +113,6 @@ class Study(Generic[R]):
         *,
         jobs: int | None = None,
         scheduler: str | None = None,
-        progress: Progress | None = None,
     ) -> R:
         """Compute what `out` lacks. Failed tasks raise nothing here; see the results' `tally`."""
         check_workers(jobs, scheduler)
@@ -125,9 +123,7 @@ class Study(Generic[R]):
             # Saved first, so that a run that is stopped can be reported as far as it got.
             earlier = succeed(store, kind, self.about)
             try:
-                tally = run_tasks(
-                    self.tasks, store, jobs=jobs, scheduler=scheduler, progress=progress
-                )
+                tally = run_tasks(self.tasks, store, jobs=jobs, scheduler=scheduler)
                 if self.later_tasks is not None and not tally.failures:
                     tally += run_tasks(
                         self.later_tasks(store), store, jobs=jobs, scheduler=scheduler
@@ -145,9 +141,8 @@ class Study(Generic[R]):
         *,
         jobs: int | None = None,
         scheduler: str | None = None,
-        progress: Progress | None = None,
     ) -> R:
         """As `run`, but a task that fails raises once the others have finished."""
-        results = self.run(out, jobs=jobs, scheduler=scheduler, progress=progress)
+        results = self.run(out, jobs=jobs, scheduler=scheduler)
         results.tally.raise_for_failures()
         return results

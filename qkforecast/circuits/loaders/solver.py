@@ -10,9 +10,10 @@ A step turns each amplitude whose `pivot` bit is clear with the amplitude at `in
 """
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
 from qkforecast.arrays import Floats, Ints
+from qkforecast.compiled import compiled
 
 # Derivatives travel side by side in blocks of this many, which stay in cache at ten qubits.
 _LANES = 32
@@ -21,7 +22,7 @@ _MAX_ITERATIONS = 400
 # A fit has stalled when this many iterations leave more than this share of its error.
 _PATIENCE, _STALLED = 6, 0.9
 
-_compiled = njit(cache=True, fastmath={"contract", "reassoc"}, error_model="numpy")
+_compiled = compiled(fastmath={"contract", "reassoc"}, error_model="numpy")
 
 
 def solve(steps: Ints, target: Floats, angles: Floats, tolerance: float) -> Floats:

@@ -3,7 +3,6 @@
 from itertools import chain
 from pathlib import Path
 
-from qkforecast.arrays import Progress
 from qkforecast.errors import require_integer
 from qkforecast.report.sections import Section
 from qkforecast.store import RunStore
@@ -44,15 +43,14 @@ def reproduce_capacity(
     out: str | Path | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
-    progress: Progress | None = None,
 ) -> CapacityResults:
     """Run every experiment of the paper.
 
     Args:
         seeds: Train with at most this many seeds. Claims about a mean over more stay open.
-        out, jobs, scheduler, progress: As for `compare`.
+        out, jobs, scheduler: As for `compare`.
     """
-    return plan_reproduction(seeds).complete(out, jobs=jobs, scheduler=scheduler, progress=progress)
+    return plan_reproduction(seeds).complete(out, jobs=jobs, scheduler=scheduler)
 
 
 def plan_reproduction(seeds: int | None = None) -> Study[CapacityResults]:

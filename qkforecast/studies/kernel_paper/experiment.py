@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
-from qkforecast.arrays import Progress
 from qkforecast.backends.base import Backend
 from qkforecast.data.spec import DataSpec, ReadOptions
 from qkforecast.data.system import System
@@ -41,7 +40,6 @@ def benchmark(
     out: str | Path | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
-    progress: Progress | None = None,
     **data: object,
 ) -> Benchmark:
     """The paper's protocol on any models and any system, with one trajectory for each seed.
@@ -54,7 +52,6 @@ def benchmark(
             kernels, the diagnostics of their Gram matrices.
         out: A run folder. Results already in it are reused, and `write_report` draws it.
         jobs, scheduler: How many processes to compute in, or the address of a Dask cluster.
-        progress: Called with the tasks done and their total.
     """
     experiment = Experiment(
         models, system, seeds, data, backend=backend, tail=None if explain else 0, probe=explain
@@ -62,7 +59,7 @@ def benchmark(
     about = experiment.description()
     about["title"] = f"Benchmark on {about['system']}"
     study = Study(Benchmark, about, experiment.tasks(), later_tasks=experiment.probes)
-    return study.complete(out, jobs=jobs, scheduler=scheduler, progress=progress)
+    return study.complete(out, jobs=jobs, scheduler=scheduler)
 
 
 class Experiment:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from qkforecast.arrays import Progress
 from qkforecast.errors import require_integer
 from qkforecast.report.export import Row
 from qkforecast.report.sections import Section
@@ -69,15 +68,14 @@ def reproduce_kernel(
     out: str | Path | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
-    progress: Progress | None = None,
 ) -> Reproduction:
     """Run every experiment of the paper and its open questions, all in exact simulation.
 
     Args:
         seeds: Trajectories in the main benchmark. The other experiments scale with it.
-        out, jobs, scheduler, progress: As for `compare`.
+        out, jobs, scheduler: As for `compare`.
     """
-    return plan_reproduction(seeds).complete(out, jobs=jobs, scheduler=scheduler, progress=progress)
+    return plan_reproduction(seeds).complete(out, jobs=jobs, scheduler=scheduler)
 
 
 def plan_reproduction(seeds: int = PAPER_SEEDS) -> Study[Reproduction]:

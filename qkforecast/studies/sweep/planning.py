@@ -8,7 +8,6 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from qkforecast.arrays import Progress
 from qkforecast.backends.options import BackendOptions
 from qkforecast.errors import DamagedRecord, InputError, blaming
 from qkforecast.files import user_path
@@ -75,7 +74,6 @@ def sweep(
     out: str | Path | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
-    progress: Progress | None = None,
     **options: object,
 ) -> SweepResults:
     """Run a comparison at every point of a grid. A task that fails raises at the end.
@@ -86,12 +84,11 @@ def sweep(
         out: A run folder. Only the tasks that it lacks are computed, and `load_results` reads
             whatever has finished.
         jobs, scheduler: How many processes to compute in, or the address of a Dask cluster.
-        progress: Called with the tasks done and their total.
     """
     planned = plan_sweep(spec, **options)
     folder = planned.out if out is None else out
     planned.claim(folder)
-    return planned.study.complete(folder, jobs=jobs, scheduler=scheduler, progress=progress)
+    return planned.study.complete(folder, jobs=jobs, scheduler=scheduler)
 
 
 def plan_sweep(spec: str | Path | Mapping[str, Any], **options: object) -> Sweep:
