@@ -1,18 +1,24 @@
 """What every benchmark shares: how time and memory are taken, and the form of a result."""
 
+import compileall
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from typing import TypeVar
 
 T = TypeVar("T")
+
+ROOT = Path(__file__).parents[1]
+RELEASE = "c023aa4"
 
 
 @dataclass(frozen=True)
@@ -80,3 +86,28 @@ def run_process(command: Sequence[str], folder: Path | None = None, **environmen
         printed = output.read()
     peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return Usage(time.perf_counter() - start, used.ru_utime + used.ru_stime, peak, printed)
+
+
+@contextmanager
+def released_source() -> Iterator[Path]:
+    """A temporary folder with the release's source, which comes from this checkout's history."""
+    with tempfile.TemporaryDirectory() as name:
+        archive, source = Path(name, "release.tar"), Path(name, "release")
+        try:
+            run_process(["git", "archive", "--output", str(archive), RELEASE], ROOT)
+        except (OSError, RuntimeError):
+            raise RuntimeError(
+                f"This row runs commit {RELEASE} beside today's code, so it needs git and a clone "
+                "with its whole history. In a shallow clone, run `git fetch --unshallow`."
+            ) from None
+        shutil.unpack_archive(archive, source)
+        compileall.compile_dir(source / "qkforecast", quiet=1)
+        yield source
+
+
+def run_python(
+    source: Path, arguments: Sequence[str], folder: Path | None = None, **environment: str
+) -> Usage:
+    """Python, with the qkforecast of `source`: `ROOT`, or the folder from `released_source`."""
+    command = [sys.executable, "-P", *arguments]
+    return run_process(command, folder, PYTHONPATH=str(source), **environment)
