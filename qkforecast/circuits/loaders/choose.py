@@ -9,12 +9,13 @@ import scipy.linalg  # noqa: F401  (Numba multiplies with SciPy's BLAS, which `_
 from cachetools import LRUCache, cached
 from threadpoolctl import ThreadpoolController
 
-from qkforecast.arrays import Floats, Ints, Progress
+from qkforecast.arrays import Floats, Ints
 from qkforecast.circuits.loaders import patterns
 from qkforecast.circuits.loaders.brick import Fit, brick
 from qkforecast.circuits.loaders.search import fit_window
 from qkforecast.circuits.loaders.tree import load_exactly, tree_template
 from qkforecast.circuits.template import CircuitBatch, Loading, Template, require_unit_rows
+from qkforecast.progress import track
 
 _CACHE_BYTES = 2**26
 _ENTRY_OVERHEAD_BYTES = 2**10
@@ -33,7 +34,7 @@ class _Entry(NamedTuple):
     size: int
 
 
-def load(amplitudes: Floats, loading: Loading, progress: Progress | None = None) -> list[Loaded]:
+def load(amplitudes: Floats, loading: Loading) -> list[Loaded]:
     """Loaders for (windows, 2**qubits) real unit vectors, grouped by template, shallowest first.
 
     Each circuit prepares its window up to a global phase. There is one group, unless a tolerance
@@ -45,13 +46,11 @@ def load(amplitudes: Floats, loading: Loading, progress: Progress | None = None)
     exact = []
     # BLAS rounds differently on more threads, and a fit would magnify that into other angles.
     with _blas().limit(limits=1):
-        for row, window in enumerate(np.asarray(amplitudes, dtype=np.float64)):
+        for row, window in enumerate(track(np.asarray(amplitudes, np.float64), "Fitting loaders")):
             if fit := _remembered(window.tobytes(), loading).fit:
                 fits.setdefault(fit.pattern, {})[row] = fit
             else:
                 exact.append(row)
-            if progress:
-                progress(row + 1, len(amplitudes))
     groups = []
     for pattern in sorted(fits, key=lambda pattern: (len(pattern), pattern)):
         _, values, infidelity = zip(*fits[pattern].values(), strict=True)

@@ -75,7 +75,7 @@ class Costing:
         )
         self.fits = None
         if self.loads and not by_template:
-            self.fits = tolerances.fit_windows(self.batch, None if self.trials else progress)
+            self.fits = tolerances.fit_windows(self.batch)
         groups = approximate(self.batch)
         rows = self.fits.deepest if self.fits else groups[-1].rows[[0, -1]]
         self.shown = self.batch[rows[: 1 + subject.pairs]]

@@ -64,9 +64,9 @@ class Tradeoff(NamedTuple):
         return self.loader_error + self.device_error
 
 
-def fit_windows(batch: CircuitBatch, progress: Progress | None = None) -> Fits:
+def fit_windows(batch: CircuitBatch) -> Fits:
     """Fit the loaders of a batch that has amplitudes."""
-    groups = load(np.asarray(batch.amplitudes), batch.loading, progress)
+    groups = load(np.asarray(batch.amplitudes), batch.loading)
     counts: Counter[int] = Counter()
     for group in groups:
         counts[two_qubit_gates(group.circuits.template)] += len(group.rows)

@@ -165,9 +165,10 @@ def test_gates_that_cannot_be_fitted_are_refused(qubits, gates):
         load(np.eye(1, 2**qubits), Loading(gates=gates))
 
 
-def test_progress_counts_windows():
+def test_progress_counts_windows(watching):
     calls = []
-    load(awkward_windows(3, 1)[:2], Loading(), lambda *call: calls.append(call))
+    with watching("Fitting loaders", lambda *call: calls.append(call)):
+        load(awkward_windows(3, 1)[:2], Loading())
     assert calls == [(1, 2), (2, 2)]
 
 
