@@ -65,9 +65,9 @@ def test_a_mistake_is_all_that_is_printed(cli, command, cause):
 @pytest.mark.parametrize(
     ("work", "cause"),
     [
-        (lambda progress: sweep({}, progress=progress), "sets nothing"),
-        (lambda progress: QPINN(backend="noisy:kyoto").fit(progress=progress), "kyoto"),
-        (lambda progress: benchmark(backend="noisy:kyoto", seeds=1, progress=progress), "kyoto"),
+        (lambda: sweep({}), "sets nothing"),
+        (lambda: QPINN(backend="noisy:kyoto").fit(), "kyoto"),
+        (lambda: benchmark(backend="noisy:kyoto", seeds=1), "kyoto"),
     ],
 )
 def test_python_refuses_as_early(work, cause):

@@ -81,14 +81,14 @@ def test_the_forecast_table_has_the_digits_that_tell_its_steps_apart(cli, tmp_pa
     assert not any(re.search(r"\.\d*000$", cell) for cell in cells)
 
 
-def test_no_caption_promises_intervals_that_one_finished_seed_cannot_give(tmp_path):
+def test_no_caption_promises_intervals_that_one_finished_seed_cannot_give(tmp_path, watching):
     def stop(done, total):
         if done:
             raise RunError("stopped")
 
     spec = {"models": ["rbf"], "seeds": 3, "horizons": [1], **SMALL}
-    with pytest.raises(RunError):
-        sweep(spec, out=tmp_path, jobs=1, progress=stop)
+    with pytest.raises(RunError), watching("Tasks", stop):
+        sweep(spec, out=tmp_path, jobs=1)
     page = page_of(tmp_path)
     assert ("without intervals" in page, "95%" in page, "3 seeds" in page) == (True, False, False)
     assert "Every circuit" not in page

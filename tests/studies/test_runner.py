@@ -65,7 +65,8 @@ def test_only_missing_tasks_are_computed_and_twins_once(store):
     seen = []
     assert run_tasks(toy.squares(4), store) == Tally(4, 0)
     tasks = toy.squares(7) + toy.squares(7)
-    assert run_tasks(tasks, store, progress=lambda *step: seen.append(step)) == Tally(3, 4)
+    with watching("Tasks", lambda *step: seen.append(step)):
+        assert run_tasks(tasks, store) == Tally(3, 4)
     assert seen == [(1, 3), (2, 3), (3, 3)]
     np.testing.assert_array_equal(store.arrays(tasks[6].hash)["range"], np.arange(6))
 
@@ -192,7 +193,8 @@ def test_results_are_not_kept_in_memory(tmp_path):
 
         gc.collect()
         before = sum(type(one) is Record for one in gc.get_objects())
-        assert run_tasks(tasks, store, jobs=2, progress=count_records) == Tally(300, 0)
+        with watching("Tasks", count_records):
+            assert run_tasks(tasks, store, jobs=2) == Tally(300, 0)
     assert held[0] - before < 10
 
 
@@ -254,7 +256,8 @@ def test_workers_may_join_a_run_that_has_begun(store, tmp_path, caplog):
                 running.workers.append(running.add_worker())
 
         tasks = toy.squares(6)
-        assert run_tasks(tasks, store, scheduler=running.address, progress=join_late) == Tally(6, 0)
+        with watching("Tasks", join_late):
+            assert run_tasks(tasks, store, scheduler=running.address) == Tally(6, 0)
         assert {store.values(task.hash)["pid"] for task in tasks} == {running.workers[0].pid}
 
 

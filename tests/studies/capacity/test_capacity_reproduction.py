@@ -35,14 +35,14 @@ def test_a_stored_run_is_reused_and_gains_its_table(tmp_path):
     assert table.loc["Rank, L=2", ["topic", "measured", "holds"]].tolist() == ["Rank", 15, True]
 
 
-def test_a_stopped_run_says_so(tmp_path, monkeypatch):
+def test_a_stopped_run_says_so(tmp_path, monkeypatch, watching):
     def stop(done, total):
         if done:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(experiments, "CURES", {})
-    with pytest.raises(KeyboardInterrupt):
-        reproduce_capacity(1, out=tmp_path, jobs=1, progress=stop)
+    with pytest.raises(KeyboardInterrupt), watching("Tasks", stop):
+        reproduce_capacity(1, out=tmp_path, jobs=1)
     assert "has not finished" in write_report(tmp_path).read_text()
     assert load_results(tmp_path).claims == []
 

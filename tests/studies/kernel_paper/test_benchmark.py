@@ -192,7 +192,7 @@ def test_a_users_system_runs_and_draws_with_its_names_as_text():
         assert render(figure, dpi=30).startswith(b"\x89PNG")
 
 
-def test_a_folder_resumes_but_not_past_a_change_in_the_users_code(tmp_path):
+def test_a_folder_resumes_but_not_past_a_change_in_the_users_code(tmp_path, watching):
     class Mine(AeRot):
         offset = 0.0
 
@@ -201,7 +201,8 @@ def test_a_folder_resumes_but_not_past_a_change_in_the_users_code(tmp_path):
 
     def run():
         totals = []
-        found = benchmark([Mine()], out=tmp_path, progress=lambda _, n: totals.append(n), **SMALL)
+        with watching("Tasks", lambda _, n: totals.append(n)):
+            found = benchmark([Mine()], out=tmp_path, **SMALL)
         return found.r2["Mine"].tolist(), max(totals, default=0)
 
     first, computed = run()
@@ -282,13 +283,13 @@ def test_the_signature_shows_the_options_of_a_system_and_not_those_of_a_file():
     assert not names & {"data", "sheet", "fill"}
 
 
-def test_a_folder_is_reported_as_far_as_it_got(tmp_path):
+def test_a_folder_is_reported_as_far_as_it_got(tmp_path, watching):
     def stop(done, total):
         if done == 2:
             raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
-        benchmark(["aerot", "rbf"], out=tmp_path, progress=stop, **SMALL)
+    with pytest.raises(KeyboardInterrupt), watching("Tasks", stop):
+        benchmark(["aerot", "rbf"], out=tmp_path, **SMALL)
     assert "has not finished" in write_report(tmp_path).read_text()
     with pytest.raises(InputError, match="has not finished"):
         load_results(tmp_path).score("rbf", 3)

@@ -145,13 +145,13 @@ def test_the_tables_subtract_in_the_order_that_their_headers_give(study, page):
     assert shown("aerot − recency", "ks, 6 ahead", 4) == gap("ks", "aerot", "rbf", 1)
 
 
-def test_a_stopped_run_resumes_and_reports_every_claim(cli, tmp_path):
+def test_a_stopped_run_resumes_and_reports_every_claim(cli, tmp_path, watching):
     def stop(done, total):
         if done == 10:
             raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
-        reproduce_kernel(1, out=tmp_path, jobs=1, progress=stop)
+    with pytest.raises(KeyboardInterrupt), watching("Tasks", stop):
+        reproduce_kernel(1, out=tmp_path, jobs=1)
     assert "has not finished" in write_report(tmp_path).read_text()
 
     found = cli("reproduce", "kernel", "--seeds", 1, "--out", tmp_path, "--jobs", 1, "--json").json
