@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from qkforecast import status_line
 from qkforecast.wording import wait_text
@@ -18,7 +18,7 @@ _Item = TypeVar("_Item")
 Watcher = Callable[["Stage"], None]
 
 # A part that has only just begun would flicker past, and its pace says little.
-_WORTH_NAMING_SECONDS = 0.5
+_SETTLED_SECONDS = 0.5
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
@@ -28,6 +28,23 @@ class _Open(threading.local):
 
 
 _open = _Open()
+_outermost: dict["Stage", None] = {}
+
+
+class Wait(NamedTuple):
+    """The time that work still needs. With `at_least`, some of it is of a kind not yet timed."""
+
+    seconds: float
+    at_least: bool = False
+
+
+class Glimpse(NamedTuple):
+    """A stage at one moment, as another process can be told of it."""
+
+    label: str
+    seconds: float
+    wait: Wait | None
+    places: list[str]
 
 
 class Stage:
@@ -56,7 +73,7 @@ class Stage:
         self.step: float = 1
         self.outer: Stage | None = None
         self.inner: Stage | None = None
-        self._seconds_aside = self._stepped_at = 0.0
+        self.seconds_aside = self._stepped_at = 0.0
         self._first_step = (0.0, 0.0)
 
     def __enter__(self) -> Self:
@@ -64,21 +81,27 @@ class Stage:
         self.outer, _open.innermost = _open.innermost, self
         if self.outer is not None:
             self.outer.inner = self
-        elif _watcher.get() is None:
-            status_line.follow(self.status)
+        else:
+            _outermost[self] = None
+            if _watcher.get() is None:
+                status_line.follow(self.status)
         return self
 
     def __exit__(self, *_: object) -> None:
         if self.outer is None:
+            del _outermost[self]
             status_line.forget(self.status)
         elif self.outer.inner is self:
             self.outer.inner = None
         else:  # An abandoned generator, which is closed after the stages around it.
             return
         _open.innermost = outer = self.outer
-        seconds = time.monotonic() - self._started - self._seconds_aside
+        part = self
+        while part.inner is not None:
+            part.inner, part = None, part.inner
+        seconds = time.monotonic() - self._started - self.seconds_aside
         while self.aside and outer is not None:
-            outer._seconds_aside += seconds
+            outer.seconds_aside += seconds
             outer = outer.outer
 
     def advance(self, amount: float = 1) -> None:
@@ -97,62 +120,75 @@ class Stage:
             watcher(self)
 
     def seconds_spent(self) -> float:
-        return time.monotonic() - self._started - self._seconds_aside
+        return time.monotonic() - self._started - self.seconds_aside
 
-    def seconds_left(self) -> float | None:
+    def wait(self) -> Wait | None:
         """From the pace so far, and from what the part under way expects. None before either."""
-        if self.parts()[-1].aside and not self.aside:
-            return None
-        inner_left = self.inner_seconds_left()
-        if self.total is None:
-            return inner_left
-        if not self.done and inner_left is None:
-            return None
+        inner = self.inner
+        part = inner.wait() if inner and inner._has_settled() else None
+        step = min(self.step, (self.total or 0) - self.done)
+        if step <= 0 or not (self.done or part):
+            return part
         done, seconds = self.done, self._stepped_at
         if done > self._first_step[0]:  # The first step also pays for imports and cold caches.
             done, seconds = done - self._first_step[0], seconds - self._first_step[1]
-        step = min(self.step, self.total - self.done)
-        if step <= 0:
-            return inner_left
-        under_way = self.seconds_spent() - self._stepped_at
-        this_step = max(under_way + (inner_left or 0), seconds / done * step if done else 0)
-        pace = (seconds + this_step) / (done + step)
-        return this_step - under_way + pace * (self.total - self.done - step)
+        under_way = max(self.seconds_spent() - self._stepped_at - self._waiting_seconds(), 0)
+        usual = seconds / done * step if done else 0
+        this_step = max(under_way + (part.seconds if part else 0), usual)
+        later = (seconds + this_step) / (done + step) * ((self.total or 0) - self.done - step)
+        return Wait(this_step - under_way + later, bool(part and part.at_least))
 
-    def inner_seconds_left(self) -> float | None:
-        inner = self.inner
-        if inner is None or inner.seconds_spent() < _WORTH_NAMING_SECONDS:
-            return None
-        return inner.seconds_left()
-
-    def parts(self) -> list["Stage"]:
-        """This stage, and those that are open inside it."""
-        inner = self.inner
-        return [self] if inner is None else [self, *inner.parts()]
-
-    def place(self) -> str:
+    def places(self) -> list[str]:
+        """Where this stage has got to, and then each one inside it."""
+        if not self._has_settled():
+            return []
         if not self.total:
-            return self.label
-        if self.counts:
-            return f"{self.label}: {self.done:,.0f} of {self.total:,.0f}"
-        return f"{self.label}: {int(100 * self.done / self.total)}%"
+            place = self.label
+        elif self.counts:
+            place = f"{self.label}: {self.done:,.0f} of {self.total:,.0f}"
+        else:
+            place = f"{self.label}: {int(100 * self.done / self.total)}%"
+        return [place, *self.inner_places()] if self.label else self.inner_places()
+
+    def inner_places(self) -> list[str]:
+        inner = self.inner
+        return inner.places() if inner else []
+
+    def glimpse(self) -> Glimpse:
+        seconds = self.seconds_spent() - self._waiting_seconds()
+        return Glimpse(self.label, seconds, self.wait(), self.places())
 
     def status(self) -> str:
-        """Such as "Fitting: 2 of 40, about 5 minutes left · Fitting loaders: 12 of 110"."""
-        named = [p for p in self.parts() if p.label and p.seconds_spent() >= _WORTH_NAMING_SECONDS]
-        places = [part.place() for part in named] or ["Working"]
-        left = self.seconds_left()
-        if left is not None and left >= 1:
-            places[0] += f", about {wait_text(left)} left"
-        elif not named or not named[-1].total:
-            places[-1] += f", {wait_text((named or [self])[-1].seconds_spent())} so far"
-        return " · ".join(places if len(places) < 4 else [*places[:2], places[-1]])
+        """Such as "[0:12] Tasks: 2 of 40, about 5 minutes left · Fitting loaders: 12 of 110"."""
+        first, *inner = self.places() or ["Working"]
+        if (wait := self.wait()) and wait.seconds >= 1:
+            first += f", {'at least' if wait.at_least else 'about'} {wait_text(wait.seconds)} left"
+        minutes, seconds = divmod(int(time.monotonic() - self._started), 60)
+        return f"[{minutes}:{seconds:02}] " + " · ".join([first, *inner[:-1][:1], *inner[-1:]])
+
+    def _has_settled(self) -> bool:
+        return time.monotonic() - self._started >= _SETTLED_SECONDS
+
+    def _waiting_seconds(self) -> float:
+        """The time so far of the asides that are still open inside this stage."""
+        inner = self.inner
+        if inner is None:
+            return 0.0
+        return inner.seconds_spent() if inner.aside else inner._waiting_seconds()
+
+
+def glimpse_of_process() -> Glimpse | None:
+    """The oldest work under way in this process."""
+    return next((stage.glimpse() for stage in list(_outermost)), None)
 
 
 def track(
     items: Collection[_Item], label: str = "", weights: Sequence[float] | None = None
 ) -> Iterator[_Item]:
     """`items`, as a stage that advances when the loop asks for the next.
+
+    Use it in a `for` statement. A comprehension that raises keeps its iterator, and so its stage,
+    open for as long as a notebook keeps the traceback, unless it is inside a `with Stage()`.
 
     Args:
         weights: The items' relative costs, where they differ.

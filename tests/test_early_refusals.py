@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from qkforecast import QPINN, InputError, benchmark, sweep
+from qkforecast import QPINN, InputError, benchmark, sweep, watch_progress
 
 FILES = {
     "empty.toml": "",
@@ -71,8 +71,8 @@ def test_a_mistake_is_all_that_is_printed(cli, command, cause):
     ],
 )
 def test_python_refuses_as_early(work, cause):
-    with pytest.raises(InputError, match=cause):
-        work(lambda done, total: pytest.fail("The work began."))
+    with pytest.raises(InputError, match=cause), watch_progress(lambda _: pytest.fail("It began.")):
+        work()
 
 
 def test_the_first_dask_commands_of_the_docs_listen_on_loopback():

@@ -1,5 +1,6 @@
 """The `qkforecast` command: gathers the subcommands and turns errors into exit codes."""
 
+import atexit
 import gc
 import sys
 from typing import Annotated
@@ -46,6 +47,7 @@ for module in (studies, forecast, inspect, ibm, qpinn, reproduce):
 def main(arguments: list[str] | None = None) -> None:
     # Imports make a million objects that stay, and searching them for garbage costs a tenth.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     output.allow_any_encoding()
     try:
         with Stage():

@@ -1,10 +1,12 @@
 """Runs any study from a command, and shows what it found."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from qkforecast.cli import output
+from qkforecast.cli.options import Command
 from qkforecast.progress import Stage
 from qkforecast.wording import counted
 
@@ -14,6 +16,22 @@ if TYPE_CHECKING:
 R = TypeVar("R", bound="StudyResults")
 
 _MOST_FAILURES = 5
+
+
+def with_workers(module: str) -> Callable[[Command], Command]:
+    """For a command with --jobs and --scheduler, whose study is in qkforecast.studies.`module`."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**values: Any) -> None:
+            from qkforecast.studies.processes import head_start
+
+            with head_start(f"qkforecast.studies.{module}", values["jobs"], values["scheduler"]):
+                command(**values)
+
+        return run
+
+    return decorate
 
 
 def run_study(

@@ -11,9 +11,9 @@ from queue import Empty, SimpleQueue
 from threading import Lock
 
 from qkforecast.errors import InputError, RunError, require_integer
-from qkforecast.progress import Stage
 from qkforecast.store import Record, RunStore
-from qkforecast.studies.tasks import CannotTravel, Task, attempt, submit
+from qkforecast.studies.task_progress import TaskProgress
+from qkforecast.studies.tasks import CannotTravel, Task, attempt, kind_of, submit
 from qkforecast.studies.workers import DaskPool, LocalPool
 from qkforecast.wording import counted
 
@@ -86,8 +86,8 @@ def run_tasks(
         errors: dict[str, str] = {}
         if missing:
             pool = LocalPool(jobs, missing) if scheduler is None else DaskPool(scheduler)
-            with closing(pool), Stage("Tasks", len(missing)) as progress:
-                errors = _Run(missing, pool).finish(store, progress)
+            with closing(pool), TaskProgress(missing) as progress:
+                errors = _Run(missing, pool, progress).finish(store)
     failures = tuple(Failure(t.name, errors[t.hash]) for t in missing if t.hash in errors)
     return Tally(len(missing) - len(failures), reused, failures)
 
@@ -109,7 +109,12 @@ class TaskQueue:
         groups: dict[Hashable, deque[Task]] = {}
         for task in tasks:
             groups.setdefault(task if task.group is None else task.group, deque()).append(task)
-        self._unclaimed = deque(groups.values())
+        # One group of each kind goes first, so that the time of the whole is known early.
+        firsts = {kind_of(group[0].name): key for key, group in reversed(groups.items())}
+        leading = set(firsts.values())
+        self._unclaimed = deque(
+            groups[key] for key in sorted(groups, key=lambda k: k not in leading)
+        )
         self._claimed: dict[Hashable, deque[Task]] = {}
         self._lock = Lock()
         self.total = self.waiting = len(tasks)
@@ -136,8 +141,10 @@ class _Run:
     The submit loop has a thread of its own, so that no worker waits for the caller's task to end.
     """
 
-    def __init__(self, tasks: Sequence[Task], pool: LocalPool | DaskPool) -> None:
-        self._queue, self._pool = TaskQueue(tasks), pool
+    def __init__(
+        self, tasks: Sequence[Task], pool: LocalPool | DaskPool, progress: TaskProgress
+    ) -> None:
+        self._queue, self._pool, self._progress = TaskQueue(tasks), pool, progress
         self._finished: SimpleQueue[list[Record]] = SimpleQueue()
         self._stop: Future[list[Record]] = Future()
         self._taken_by_caller = 0
@@ -145,27 +152,26 @@ class _Run:
         self._suspects: deque[Task] = deque()
         self._suspected: set[Task] = set()
 
-    def finish(self, store: RunStore, progress: Stage) -> dict[str, str]:
+    def finish(self, store: RunStore) -> dict[str, str]:
         """Write every task's record, and return the errors by hash."""
         errors: dict[str, str] = {}
         unsaved: list[Record] = []
-        done, save_at = 0, 0.0
+        save_at = 0.0
         with ThreadPoolExecutor(1) as thread:
             try:
                 loop = thread.submit(self._submit_loop)
-                while done < self._queue.total:
+                while self._progress.done < self._queue.total:
                     if loop.done() and self._finished.empty():
                         loop.result()
                     records = self._next_records()
                     unsaved += records
-                    done += len(records)
                     errors |= {r.hash: r.error.partition("\n\n")[0] for r in records if r.error}
                     # Each transaction waits for the disk, so quick tasks share one.
                     if unsaved and time.monotonic() >= save_at:
                         batch, unsaved = unsaved, []
                         store.put(batch)
                         save_at = time.monotonic() + _SAVE_SECONDS
-                    progress.reach(done)
+                    self._progress.count(records)
             finally:
                 self._stop.set_result([])
                 if unsaved:
@@ -192,6 +198,8 @@ class _Run:
                     tasks = self._next_batch(worker, sizes[worker]) if worker in sizes else []
                     if tasks or worker not in sizes:
                         running[worker] = submit(worker, tasks), tasks, time.monotonic()
+            self._progress.workers = max(1, len(running) + isinstance(self._pool, LocalPool))
+            self._progress.elsewhere = self._pool.glimpses()
             futures = [future for future, _, _ in running.values()]
             wait([self._stop, *futures], _POLL_SECONDS, FIRST_COMPLETED)
             for worker, (future, tasks, start) in list(running.items()):

@@ -1,5 +1,6 @@
 """A task is a function and its settings, named by a hash of all that decides its result."""
 
+import re
 import time
 import traceback
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -15,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 
 from qkforecast.errors import InputError, RunError
 from qkforecast.hashing import digest
+from qkforecast.progress import Stage
 from qkforecast.store import Record, Result
 from qkforecast.studies import format_1
 
@@ -44,8 +46,9 @@ class Task:
         settings: JSON values, arrays, `Settings`, back ends, or anything inside `Resolved`.
         group: Tasks of one group run in order in one process, and so share its caches, unless
             another worker would otherwise be idle. None stands alone.
-        label: Names the task when it fails.
+        label: Names the task in the status line, and when it fails. See `kind_of`.
         former_hash: The hash that format 1 gave the same work, which it keeps while results agree.
+        memory: About how many bytes it needs at its peak, which limits how many run at once.
     """
 
     function: Callable[..., Result]
@@ -53,6 +56,7 @@ class Task:
     group: Hashable = None
     label: str = ""
     former_hash: str | None = None
+    memory: float = 0.0
 
     @cached_property
     def hash(self) -> str:
@@ -74,6 +78,11 @@ class Task:
 
     def failure(self, error: str) -> Record:
         return Record(self.hash, self.name, error=error)
+
+
+def kind_of(name: str) -> str:
+    """What tasks of about one cost share: their name, up to a comma or a bracket."""
+    return re.split(r" ?[,(]", name, maxsplit=1)[0]
 
 
 class CannotTravel(Exception):
@@ -128,8 +137,10 @@ def _thread_pools(modules: frozenset[str]) -> ThreadpoolController:
 def _attempt(task: Task) -> Record:
     start = time.process_time()
     try:
-        result = task.run()
-        return Record.of(task.hash, task.name, result, time.process_time() - start)
+        with Stage(task.name) as stage:
+            result = task.run()
+        seconds = max(time.process_time() - start - stage.seconds_aside, 0.0)
+        return Record.of(task.hash, task.name, result, seconds)
     except (InputError, RunError) as error:
         return task.failure(f"{type(error).__name__}: {error}")
     except Exception as error:

@@ -4,22 +4,19 @@ Each worker is an executor of its own, so that a group of tasks can be sent to o
 death costs no other worker's results.
 """
 
-import gc
 import logging
-import os
-import signal
-import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor
-from importlib import import_module
 from math import ceil
 
 from joblib import cpu_count
-from joblib.externals.loky import ProcessPoolExecutor
 from numba.core import event
 
 from qkforecast.errors import InputError, RunError
+from qkforecast.memory import total_memory
+from qkforecast.progress import Glimpse
+from qkforecast.studies.processes import Process, early
 from qkforecast.studies.tasks import Task
 
 CONNECT_SECONDS, SECONDS_WITHOUT_WORKERS = 10.0, 60.0
@@ -31,7 +28,6 @@ PROCESS_BYTES = 500 * 2**20
 _SAMPLE_SECONDS = 5.0
 _COMPILING = "numba:compiler_lock"
 _FAILED_STARTS_ALLOWED = 3
-_THREADED = "MKL_NUM", "NUMBA_NUM", "OMP_NUM", "OPENBLAS_NUM", "RAYON_NUM", "VECLIB_MAXIMUM"
 _LOOPBACK = "--host 127.0.0.1 --dashboard-address 127.0.0.1:0"
 
 _log = logging.getLogger(__name__)
@@ -42,19 +38,24 @@ class LocalPool:
 
     def __init__(self, jobs: int | None, tasks: Sequence[Task]) -> None:
         self._jobs, self._most, self._module = jobs, len(tasks) - 1, tasks[0].function.__module__
-        self._processes: list[ProcessPoolExecutor] = []
+        self._processes: list[Process] = []
+        self._fitting = total_memory() * 3 // 4 // (PROCESS_BYTES + max(t.memory for t in tasks))
         self._failed_starts = 0
         self._clock = WorkClock()
 
     def workers(self, taken: int, waiting: int) -> Sequence[Executor]:
         """Those to use now that the caller has `taken` so many tasks and so many are `waiting`."""
         if self._jobs is None:
-            wanted = processes_worth_starting(*self._clock.seconds(), taken, waiting)
+            worth = processes_worth_starting(*self._clock.seconds(), taken, waiting)
+            wanted = min(max(worth, len(early)), int(self._fitting) - 1)
         else:
             wanted = self._jobs - 1
         count = min(min(wanted, self._most) - len(self._processes), waiting)
-        self._processes += [self._new_process() for _ in range(count)]
+        self._processes += [early.pop() if early else Process(self._module) for _ in range(count)]
         return self._processes
+
+    def glimpses(self) -> list[Glimpse]:
+        return [glimpse for process in self._processes if (glimpse := process.glimpse())]
 
     def survive(self, worker: Executor, error: Exception, *, starting: bool) -> None:
         """Replace a worker that has died. Any other error ends the run."""
@@ -66,35 +67,12 @@ class LocalPool:
                 f"A worker process died {_FAILED_STARTS_ALLOWED} times while starting. Finished "
                 "work is kept; run again with one job."
             ) from None
-        self._processes[self._processes.index(worker)] = self._new_process()
+        self._processes[self._processes.index(worker)] = Process(self._module)
 
     def close(self) -> None:
         self._clock.close()
         for process in self._processes:
             process.shutdown(kill_workers=True)
-
-    def _new_process(self) -> ProcessPoolExecutor:
-        one_thread = {f"{library}_THREADS": "1" for library in _THREADED}
-        return ProcessPoolExecutor(
-            1, initializer=_start_process, initargs=(os.getpid(), self._module), env=one_thread
-        )
-
-
-def _start_process(parent: int, module: str) -> None:
-    """Leave Ctrl-C to the parent, end when it does, even if it was killed, and import `module`."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-    # What is imported stays for good. Searching it for garbage costs a sixth of the start.
-    gc.disable()
-    import_module(module)
-    gc.freeze()
-    gc.enable()
 
 
 def processes_worth_starting(spent: float, compiling: float, taken: int, waiting: int) -> int:
@@ -106,14 +84,7 @@ def processes_worth_starting(spent: float, compiling: float, taken: int, waiting
     useful = ceil((spent * waiting / max(taken, 1) - price) / FURTHER_PROCESS_SECONDS)
     if spent < _SAMPLE_SECONDS:
         useful = min(useful, 1)
-    return max(0, min(useful, cpu_count() - 1, _processes_that_fit() - 1))
-
-
-def _processes_that_fit() -> int:
-    """In three quarters of the memory. Windows does not tell, so there the cores decide."""
-    if not hasattr(os, "sysconf"):
-        return cpu_count()
-    return 3 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // (4 * PROCESS_BYTES)
+    return max(0, min(useful, cpu_count() - 1))
 
 
 class WorkClock(event.Listener):
@@ -191,6 +162,10 @@ class DaskPool:
                 pure=False, workers=[name], allow_other_workers=True
             )
         return [self._executors[name] for name in alive]
+
+    def glimpses(self) -> list[Glimpse]:
+        """None, since a cluster's workers report only finished tasks."""
+        return []
 
     def survive(self, worker: Executor, error: Exception, *, starting: bool) -> None:
         """The cluster replaces its own dead workers. Any other error ends the run."""

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from qkforecast.errors import InputError, RunError
 from qkforecast.store import Record, RunStore
-from qkforecast.studies import workers
+from qkforecast.studies import processes, workers
 from qkforecast.studies.runner import Tally, TaskQueue, run_tasks
 from qkforecast.studies.tasks import Resolved, Task
 from tests.studies import toy_tasks as toy
@@ -61,7 +61,7 @@ def store():
         yield opened
 
 
-def test_only_missing_tasks_are_computed_and_twins_once(store):
+def test_only_missing_tasks_are_computed_and_twins_once(store, watching):
     seen = []
     assert run_tasks(toy.squares(4), store) == Tally(4, 0)
     tasks = toy.squares(7) + toy.squares(7)
@@ -151,7 +151,7 @@ def test_a_task_that_kills_two_workers_fails_alone(store, tmp_path):
 
 def test_a_short_run_starts_no_process(store, monkeypatch):
     monkeypatch.setattr(workers.WorkClock, "seconds", lambda _: (0.5, 0.0))
-    monkeypatch.setattr(workers, "ProcessPoolExecutor", None)
+    monkeypatch.setattr(workers, "Process", None)
     assert run_tasks(toy.squares(10, pause=0.03), store) == Tally(10, 0)
 
 
@@ -162,7 +162,7 @@ def test_a_worker_is_fed_while_the_caller_is_busy(store, tmp_path):
 
 
 def test_workers_that_die_while_starting_end_the_run(store, monkeypatch):
-    monkeypatch.setattr(workers, "_start_process", lambda *_: os._exit(1))
+    monkeypatch.setattr(processes, "_start", lambda *_: os._exit(1))
     with pytest.raises(RunError, match="died 3 times while starting"):
         run_tasks(toy.squares(2000, pause=0.05), store, jobs=2)
     assert finished(store) > 0
@@ -180,7 +180,7 @@ def test_a_damaged_record_is_computed_again(tmp_path, caplog):
     assert "1 damaged result" in caplog.text
 
 
-def test_results_are_not_kept_in_memory(tmp_path):
+def test_results_are_not_kept_in_memory(tmp_path, watching):
     tasks = toy.squares(300, pause=0.01)
     with RunStore(tmp_path) as store, pytest.MonkeyPatch.context() as patch:
         patch.setattr("qkforecast.studies.runner._SAVE_SECONDS", 0)
@@ -226,7 +226,9 @@ def test_two_runs_on_one_folder_compute_each_task_once(tmp_path):
     assert sorted(int(child.communicate(timeout=120)[0]) for child in children) == [0, 40]
 
 
-def test_dask_survives_a_dead_worker_and_reports_other_faults(store, tmp_path, monkeypatch):
+def test_dask_survives_a_dead_worker_and_reports_other_faults(
+    store, tmp_path, monkeypatch, watching
+):
     with cluster(tmp_path / "cluster", workers=2) as running:
         (tmp_path / "met").mkdir()
         tasks = meetings(tmp_path / "met", deaths=1)
@@ -238,17 +240,13 @@ def test_dask_survives_a_dead_worker_and_reports_other_faults(store, tmp_path, m
             patch.setattr("qkforecast.studies.tasks.RESULT_VERSION", -1)
             run_tasks(toy.squares(1), store, scheduler=running.address)
 
-        with pytest.raises(RunError, match="Lost the Dask scheduler"):
-            run_tasks(
-                toy.squares(200, pause=0.05),
-                store,
-                scheduler=running.address,
-                progress=lambda done, _: done and running.scheduler.kill(),
-            )
+        kill = watching("Tasks", lambda done, _: done and running.scheduler.kill())
+        with pytest.raises(RunError, match="Lost the Dask scheduler"), kill:
+            run_tasks(toy.squares(200, pause=0.05), store, scheduler=running.address)
         assert finished(store) > 6
 
 
-def test_workers_may_join_a_run_that_has_begun(store, tmp_path, caplog):
+def test_workers_may_join_a_run_that_has_begun(store, tmp_path, caplog, watching):
     with cluster(tmp_path / "cluster", workers=0) as running:
 
         def join_late(*_):
@@ -275,3 +273,12 @@ def test_a_cluster_without_workers_or_scheduler_is_reported(store, tmp_path, mon
 def test_jobs_and_a_scheduler_together_are_refused(store):
     with pytest.raises(InputError, match="Leave one of them out"):
         run_tasks([], store, jobs=2, scheduler="tcp://127.0.0.1:1")
+
+
+def test_a_worker_that_started_early_is_used_and_tells_how_far_it_is(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "Process", None)
+    settings = {"folder": str(tmp_path), "caller": os.getpid()}
+    tasks = [Task(toy.report_rows, {"x": x, **settings}) for x in range(2)]
+    with processes.head_start("tabnanny", 2, None):
+        assert run_tasks(tasks, store, jobs=2) == Tally(2, 0)
+    assert (tmp_path / "seen").read_text() == "Rows: 1 of 3"

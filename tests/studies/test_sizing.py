@@ -5,12 +5,12 @@ import numba
 import pytest
 
 from qkforecast.studies import workers
+from qkforecast.studies.tasks import Task
 
 
 @pytest.fixture
 def many_cores(monkeypatch):
     monkeypatch.setattr(workers, "cpu_count", lambda: 64)
-    monkeypatch.setattr(workers, "PROCESS_BYTES", 1)
 
 
 @pytest.mark.parametrize(
@@ -34,9 +34,12 @@ def test_a_first_run_that_mostly_compiles_stays_in_one_process(many_cores):
     assert workers.processes_worth_starting(8.0, 25, 40, 6000) > 30
 
 
-def test_no_process_starts_without_the_memory_for_it(many_cores, monkeypatch):
-    monkeypatch.setattr(workers, "PROCESS_BYTES", 2**60)
-    assert workers.processes_worth_starting(5.0, 0, 25, 50_000) == 0
+@pytest.mark.parametrize(("each", "processes"), [(2e9, 3), (5e9, 1), (7e9, 0)])
+def test_no_process_starts_without_the_memory_for_it(many_cores, monkeypatch, each, processes):
+    monkeypatch.setattr(workers, "total_memory", lambda: 16e9)
+    monkeypatch.setattr(workers.WorkClock, "seconds", lambda _: (5.0, 0.0))
+    with closing(workers.LocalPool(None, [Task(print, {}, memory=each)] * 99)) as pool:
+        assert len(pool.workers(25, 50_000)) == processes
 
 
 def test_compiling_does_not_count_as_work(monkeypatch):

@@ -9,6 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 from qkforecast.errors import InputError
+from qkforecast.progress import Stage
 from qkforecast.store import Result
 from qkforecast.studies.tasks import Task
 
@@ -59,3 +60,16 @@ def wait_until(condition, seconds=120):
         if time.monotonic() > deadline:
             raise TimeoutError("The condition never held.")
         time.sleep(0.02)
+
+
+def report_rows(x, caller, folder):
+    """A worker's task stands at a third until the caller has seen that."""
+    with Stage("Rows", 3) as rows:
+        rows.advance()
+        deadline = time.monotonic() + 120
+        while not Path(folder, "seen").exists() and time.monotonic() < deadline:
+            others = rows.outer.outer.elsewhere if os.getpid() == caller else []
+            if others and len(others[0].places) == 2:
+                Path(folder, "seen").write_text(others[0].places[1])
+            time.sleep(0.05)
+    return Result({"x": x})

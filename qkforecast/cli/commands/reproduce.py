@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from qkforecast.cli.options import Jobs, Json, Scheduler, out_option
-from qkforecast.cli.running import run_study
+from qkforecast.cli.running import run_study, with_workers
 
 group = typer.Typer(
     help="Run a paper's experiments, and set its figures beside ours.",
@@ -19,6 +19,7 @@ Folder = Annotated[Path, out_option("The folder of the report. A stopped run res
 
 
 @group.command()
+@with_workers("kernel_paper")
 def kernel(
     seeds: Annotated[
         int, Option(min=1, help="Trajectories in the main benchmark; the rest scale with it.")
@@ -35,6 +36,7 @@ def kernel(
 
 
 @group.command()
+@with_workers("capacity")
 def capacity(
     seeds: Annotated[
         int | None, Option(min=1, help="Train with at most so many seeds. Default: the paper's.")

@@ -16,12 +16,13 @@ from qkforecast.cli.options import (
     out_option,
     split_list,
 )
-from qkforecast.cli.running import draw, run_study
+from qkforecast.cli.running import draw, run_study, with_workers
 from qkforecast.errors import InputError
 from qkforecast.studies.scoring.spec import CompareSpec, FitOptions
 
 
 @options_from(CompareSpec)
+@with_workers("compare")
 def compare(
     data: Data = "lorenz63",
     *,
@@ -44,6 +45,7 @@ def compare(
 
 
 @options_from(FitOptions)
+@with_workers("sweep")
 def sweep(
     spec: Annotated[Path, typer.Argument(metavar="SPEC.toml", help="The sweep file.")],
     *,
