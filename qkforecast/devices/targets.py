@@ -34,7 +34,8 @@ def device_from_backend(backend: BackendV2, *, fractional: bool | None = None) -
     Args:
         fractional: Whether to use rotations by any angle. None does if the target offers them.
     """
-    target = _fractional_target(backend) if fractional else backend.target
+    properties = backend.properties() if hasattr(backend, "properties") else None
+    target = _fractional_target(backend.target, properties) if fractional else backend.target
     rz, sx = (next((s for s in ways if s.name in target), None) for ways in (_RZ, _SX))
     if rz is None or sx is None or not target.num_qubits:
         raise InputError(
@@ -109,7 +110,6 @@ def device_from_backend(backend: BackendV2, *, fractional: bool | None = None) -
         )
     configuration = backend.configuration() if hasattr(backend, "configuration") else None
     coordinates = getattr(configuration, "coords", None)
-    properties = backend.properties() if hasattr(backend, "properties") else None
     updated = getattr(properties, "last_update_date", None)
     device = Device(
         name=backend.name,
@@ -117,7 +117,7 @@ def device_from_backend(backend: BackendV2, *, fractional: bool | None = None) -
         dt=dt,
         t1=t1,
         t2=np.minimum(t2, 2 * t1),
-        readout=_two_way_readout(backend, errors("readout error", on_each_qubit("measure"))),
+        readout=_two_way_readout(properties, errors("readout error", on_each_qubit("measure"))),
         sx_error=sx_error,
         sx_ticks=ticks("one-qubit duration", on_each_qubit(sx.name)),
         measure_ticks=ticks("readout duration", on_each_qubit("measure")),
@@ -134,7 +134,7 @@ def device_from_backend(backend: BackendV2, *, fractional: bool | None = None) -
         date=updated.date().isoformat() if updated else None,
         source_target=target,
     )
-    return with_benchmarks(device, _properties(backend))
+    return with_benchmarks(device, properties)
 
 
 def _worth(coupler: Coupler) -> float:
@@ -142,14 +142,8 @@ def _worth(coupler: Coupler) -> float:
     return 2 * coupler.error + 1e-12
 
 
-def _properties(backend: BackendV2) -> Any:
-    return backend.properties() if hasattr(backend, "properties") else None
-
-
-def _fractional_target(backend: BackendV2) -> Target:
+def _fractional_target(target: Target, properties: Any) -> Target:
     """A snapshot's target leaves out `rzz` and `rx`, although its calibration has them."""
-    target = backend.target
-    properties = _properties(backend)
     if properties is None or any(name in target for name in ROTATIONS):
         return target
     target = deepcopy(target)
@@ -174,10 +168,9 @@ def _two_qubit_gates(target: Target, names: Iterable[str]) -> list[tuple[str, Li
     return gates
 
 
-def _two_way_readout(backend: BackendV2, symmetric: Floats) -> Floats:
+def _two_way_readout(properties: Any, symmetric: Floats) -> Floats:
     """A target holds only the mean of the two directions, which biases the all-zeros count."""
     readout = np.column_stack([symmetric, symmetric])
-    properties = _properties(backend)
     for qubit, entries in enumerate(getattr(properties, "qubits", [])[: len(readout)]):
         values = {entry.name: entry.value for entry in entries}
         both = np.array([values.get("prob_meas1_prep0"), values.get("prob_meas0_prep1")], float)
