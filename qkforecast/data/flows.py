@@ -2,6 +2,7 @@
 
 A field is chosen by number, because Numba cannot cache a function that is handed another.
 `operators` holds the matrices that a field needs, as (count, size, size).
+Arrays are copied in loops, since assigning a slice would add seconds to the first compilation.
 """
 
 import numpy as np
@@ -10,13 +11,6 @@ from qkforecast.arrays import Floats
 from qkforecast.compiled import compiled
 
 LORENZ63, LORENZ96, ROSSLER, MACKEY_GLASS, KURAMOTO_SIVASHINSKY = range(5)
-
-
-@compiled
-def _copy(source: Floats, out: Floats) -> None:
-    """Assigning a slice would add seconds to Numba's first compilation."""
-    for i in range(len(source)):
-        out[i] = source[i]
 
 
 @compiled(fastmath={"reassoc"})
@@ -38,12 +32,15 @@ def _advection(derivative: Floats, u: Floats, out: Floats) -> None:
         out[row] = -0.5 * total
 
 
+@compiled
+def _lorenz63(x: float, y: float, z: float) -> tuple[float, float, float]:
+    return 10.0 * (y - x), x * (28.0 - z) - y, x * y - 8.0 / 3.0 * z
+
+
 @compiled(inline="always")
 def _rate(flow: int, operators: Floats, u: Floats, out: Floats) -> None:
     if flow == LORENZ63:
-        out[0] = 10.0 * (u[1] - u[0])
-        out[1] = u[0] * (28.0 - u[2]) - u[1]
-        out[2] = u[0] * u[1] - 8.0 / 3.0 * u[2]
+        out[0], out[1], out[2] = _lorenz63(u[0], u[1], u[2])
     elif flow == LORENZ96:
         for i in range(len(u)):
             out[i] = (u[i + 1 - len(u)] - u[i - 2]) * u[i - 1] - u[i] + 8.0
@@ -72,17 +69,14 @@ def rates(flow: int, operators: Floats, states: Floats) -> Floats:
 
 
 @compiled
-def runge_kutta(
-    flow: int, operators: Floats, start: Floats, step: float, substeps: int, samples: int
-) -> Floats:
-    """`samples` states, `substeps` classical RK4 steps apart. The first is `start`."""
-    size = len(start)
-    states = np.empty((samples, size))
-    u, trial = start.copy(), np.empty(size)
+def runge_kutta(flow: int, operators: Floats, states: Floats, step: float, substeps: int) -> None:
+    """Fills `states` from its first row on, with `substeps` classical RK4 steps between rows."""
+    size = states.shape[1]
+    u, trial = np.empty(size), np.empty(size)
     k1, k2, k3, k4 = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
-    for sample in range(samples):
+    for sample in range(1, len(states)):
         for i in range(size):
-            states[sample, i] = u[i]
+            u[i] = states[sample - 1, i]
         for _ in range(substeps):
             _rate(flow, operators, u, k1)
             for i in range(size):
@@ -96,23 +90,39 @@ def runge_kutta(
             _rate(flow, operators, trial, k4)
             for i in range(size):
                 u[i] += step / 6.0 * (k1[i] + 2.0 * k2[i] + 2.0 * k3[i] + k4[i])
-    return states
+        for i in range(size):
+            states[sample, i] = u[i]
+
+
+@compiled
+def lorenz63_steps(states: Floats, step: float) -> None:
+    """`runge_kutta` for the default data, which every first run would wait 1.5 s to compile."""
+    x, y, z = states[0, 0], states[0, 1], states[0, 2]
+    half, sixth = 0.5 * step, step / 6.0
+    for sample in range(1, len(states)):
+        x1, y1, z1 = _lorenz63(x, y, z)
+        x2, y2, z2 = _lorenz63(x + half * x1, y + half * y1, z + half * z1)
+        x3, y3, z3 = _lorenz63(x + half * x2, y + half * y2, z + half * z2)
+        x4, y4, z4 = _lorenz63(x + step * x3, y + step * y3, z + step * z3)
+        states[sample, 0] = x = x + sixth * (x1 + 2.0 * x2 + 2.0 * x3 + x4)
+        states[sample, 1] = y = y + sixth * (y1 + 2.0 * y2 + 2.0 * y3 + y4)
+        states[sample, 2] = z = z + sixth * (z1 + 2.0 * z2 + 2.0 * z3 + z4)
 
 
 @compiled
 def integrating_factor(
-    derivative: Floats, half_step: Floats, start: Floats, step: float, substeps: int, samples: int
-) -> Floats:
+    derivative: Floats, half_step: Floats, states: Floats, step: float, substeps: int
+) -> None:
     """Like `runge_kutta`, for uₜ = Lu − (u²/2)ₓ with a stiff L: Lawson's RK4.
 
     `half_step` is exp(L·step/2), which advances the linear part exactly.
     """
-    size = len(start)
-    states = np.empty((samples, size))
-    u, middle, trial, moved = start.copy(), np.empty(size), np.empty(size), np.empty(size)
+    size = states.shape[1]
+    u, middle, trial, moved = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
     k1, k2, k3, k4 = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
-    for sample in range(samples):
-        _copy(u, states[sample])
+    for sample in range(1, len(states)):
+        for i in range(size):
+            u[i] = states[sample - 1, i]
         for _ in range(substeps):
             _advection(derivative, u, trial)
             _multiply(half_step, trial, k1)
@@ -132,4 +142,5 @@ def integrating_factor(
             _multiply(half_step, trial, moved)
             for i in range(size):
                 u[i] = moved[i] + step / 6.0 * k4[i]
-    return states
+        for i in range(size):
+            states[sample, i] = u[i]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import partial
 from inspect import Parameter, signature
+from itertools import count
 from numbers import Real
 from typing import Any
 
@@ -14,6 +15,10 @@ from numpy.typing import ArrayLike
 from qkforecast.arrays import Floats, finite_array
 from qkforecast.data.series import column_places
 from qkforecast.errors import InputError, require_integer, require_positive, unknown_name
+from qkforecast.memory import require_memory
+from qkforecast.progress import Stage
+
+_CALLS_A_REPORT = 1000
 
 
 class System:
@@ -142,7 +147,11 @@ class System:
 
     def integrate(self, start: ArrayLike, samples: int) -> Floats:
         """`samples` states `dt` apart, of which the first is `start`."""
-        states = self._integrate(self._states(start), require_integer("samples", samples, 1))
+        samples = require_integer("samples", samples, 1)
+        require_memory(
+            9 * samples * len(self.columns), f"{samples:,} samples of {self.name}", "Ask for fewer."
+        )
+        states = self._integrate(self._states(start), samples)
         if not np.isfinite(states).all():
             raise self._diverged()
         return states
@@ -188,18 +197,18 @@ class System:
 
         self.field(start, 0.0)
         times = self.dt * np.arange(samples)
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
+        stage, calls = Stage(f"Integrating {self.name}", times[-1], counts=False), count(1)
+        field = self._field.bound(self.parameters)
+
+        def rate(u: Floats, t: float) -> ArrayLike:
+            if not next(calls) % _CALLS_A_REPORT:
+                stage.reach(min(t, times[-1]))
+            return field(t, u) if self.depends_on_time else field(u)
+
+        with stage, warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("error", ODEintWarning)
             try:
-                return odeint(
-                    self._field,
-                    start,
-                    times,
-                    (self.parameters,),
-                    rtol=1e-9,
-                    atol=1e-11,
-                    mxstep=20_000,
-                )
+                return odeint(rate, start, times, rtol=1e-9, atol=1e-11, mxstep=20_000)
             except (ODEintWarning, OverflowError):
                 raise self._diverged() from None
 
@@ -246,11 +255,11 @@ class _Formula:
             self.names += [name for name in given if name not in self.names]
 
     def __call__(self, u: Floats, t: float, parameters: Mapping[str, float]) -> ArrayLike:
-        return self._bound(parameters)(*((t, u) if self.takes_time else (u,)))
+        return self.bound(parameters)(*((t, u) if self.takes_time else (u,)))
 
     def at_rows(self, states: Floats, times: Floats, parameters: Mapping[str, float]) -> Floats:
         """One value for each row, with NaN where there is no real one."""
-        function, values = self._bound(parameters), []
+        function, values = self.bound(parameters), []
         # The function gets copies, since it may write into its argument.
         columns = (times, states.copy()) if self.takes_time else (states.copy(),)
         with np.errstate(all="ignore"):
@@ -268,7 +277,7 @@ class _Formula:
                     ) from error
         return self._table(values)
 
-    def _bound(self, parameters: Mapping[str, float]) -> Callable[..., ArrayLike]:
+    def bound(self, parameters: Mapping[str, float]) -> Callable[..., ArrayLike]:
         own = {name: parameters[name] for name in self.names if name in parameters}
         return partial(self.function, **own) if own else self.function
 

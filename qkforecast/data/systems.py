@@ -10,9 +10,11 @@ from qkforecast.arrays import Floats
 from qkforecast.data import flows
 from qkforecast.data.system import System
 from qkforecast.errors import unknown_name
+from qkforecast.progress import track
 
 __all__ = ["SYSTEMS", "System", "get_system"]
 
+_SAMPLES_AT_ONCE = 20_000
 _NO_OPERATORS = np.empty((0, 0, 0))
 _LORENZ63: dict[str, Any] = {"dt": 0.025, "columns": "xyz", "spread": 1.0, "lyapunov_time": 1.10}
 
@@ -42,10 +44,16 @@ class _Compiled(System):
         return flows.rates(self._flow, self._operators, states.copy())
 
     def _integrate(self, start: Floats, samples: int) -> Floats:
-        step = self.dt / self._substeps
-        return flows.runge_kutta(
-            self._flow, self._operators, start.copy(), step, self._substeps, samples
-        )
+        states = np.empty((samples, len(start)))
+        states[0] = start
+        firsts = range(0, samples - 1, _SAMPLES_AT_ONCE)
+        for first in track(firsts, f"Integrating {self.name}", [1] * len(firsts)):
+            self._continue(states[first : first + _SAMPLES_AT_ONCE + 1], self.dt / self._substeps)
+        return states
+
+    def _continue(self, states: Floats, step: float) -> None:
+        """Fill `states` from its first row on."""
+        flows.runge_kutta(self._flow, self._operators, states, step, self._substeps)
 
 
 def _lorenz63(u: Floats, sigma: float = 10.0, rho: float = 28.0, beta: float = 8 / 3) -> ArrayLike:
@@ -63,6 +71,9 @@ class _Lorenz63(_Compiled):
     def with_parameters(self, **values: float) -> System:
         plain = System(self.name, _lorenz63, self.initial_state, **_LORENZ63)
         return plain.with_parameters(**values)
+
+    def _continue(self, states: Floats, step: float) -> None:
+        flows.lorenz63_steps(states, step)
 
 
 class _KuramotoSivashinsky(_Compiled):
@@ -91,11 +102,8 @@ class _KuramotoSivashinsky(_Compiled):
         # The mean is conserved, and any other than zero would carry the pattern round the ring.
         return super()._start(noise - noise.mean())
 
-    def _integrate(self, start: Floats, samples: int) -> Floats:
-        step = self.dt / self._substeps
-        return flows.integrating_factor(
-            self._operators[0], self._half_step, start.copy(), step, self._substeps, samples
-        )
+    def _continue(self, states: Floats, step: float) -> None:
+        flows.integrating_factor(self._operators[0], self._half_step, states, step, self._substeps)
 
 
 def _mackey_glass(delay: float, nodes: int, **options: Any) -> System:

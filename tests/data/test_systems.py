@@ -112,3 +112,25 @@ def test_a_plain_python_field_is_integrated_and_never_cached():
 def test_a_bad_field_is_explained(field, message):
     with pytest.raises(InputError, match=message):
         System("own", field, (1, 2), 0.1).trajectory(10)
+
+
+@pytest.mark.parametrize("name", SYSTEMS)
+def test_a_long_trajectory_reports_progress_and_has_no_seams(name, monkeypatch, watching):
+    system = get_system(name)
+    whole, seen = system.integrate(system.initial_state, 50), []
+    monkeypatch.setattr("qkforecast.data.systems._SAMPLES_AT_ONCE", 7)
+    with watching(f"Integrating {name}", lambda done, total: seen.append(done / total)):
+        assert np.array_equal(system.integrate(system.initial_state, 50), whole)
+    assert seen == pytest.approx(np.arange(1, 8) / 7)
+
+
+def test_a_users_field_reports_the_time_that_it_has_reached(watching):
+    seen = []
+    with watching("Integrating mine", lambda done, total: seen.append(done / total)):
+        System("mine", lorenz63, (1, 1, 1), 0.025).integrate((1, 1, 1), 1000)
+    assert 0 < seen[0] < 0.2 and 0.8 < seen[-1] <= 1
+
+
+def test_a_trajectory_that_cannot_fit_is_refused():
+    with pytest.raises(InputError, match="samples of lorenz63 would need about"):
+        get_system("lorenz63").trajectory(10**13)
