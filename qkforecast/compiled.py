@@ -8,7 +8,12 @@ from numba.core import event
 from qkforecast.progress import Stage
 
 # Without the interpreter's lock, progress is shown and workers are fed during a long loop.
-compiled = partial(njit, cache=True, nogil=True)
+compiled = partial(njit, cache=True, nogil=True, no_cfunc_wrapper=True)
+# For a function that only compiled code calls, and that neither makes nor returns an array. With
+# no entry for Python and no reference counts, it takes a fraction of the time to compile.
+inner = partial(
+    njit, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", _nrt=False
+)
 
 
 class _Announcer(event.Listener):

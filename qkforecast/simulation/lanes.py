@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from qkforecast.arrays import Floats
 from qkforecast.compiled import compiled
@@ -88,18 +88,20 @@ def aligned(vectors: int) -> Floats:
 
 
 def _define(function: Callable[[Any, Any], Any], instruction: str) -> None:
-    @_intrinsic
-    def apply(typing_context: Any, left: Any, right: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(*arguments, flags=["contract"])
+    """An operator as one instruction. An `overload` would compile a function for it."""
 
-        return _lanes(_lanes, _lanes), generate
+    @type_callable(function)
+    def result_type(context: Any) -> Any:
+        return lambda left, right: _lanes if left == right == _lanes else None
 
-    @overload(function, strict=False)
-    def for_lanes(left: Any, right: Any) -> Any:
-        return (lambda left, right: apply(left, right)) if left == right == _lanes else None
+    @lower_builtin(function, _LanesType, _LanesType)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*arguments, flags=["contract"])
 
 
 _define(operator.add, "fadd")
+_define(operator.iadd, "fadd")
 _define(operator.sub, "fsub")
+_define(operator.isub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
