@@ -62,21 +62,13 @@ def scheduled(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
 
 
 class Simulator(AerSimulator):
-    """Aer leaves out a model's passes unless a circuit has a delay. This one always runs them.
-
-    Attributes:
-        schedules: Whether circuits come without their delays, as twirled ones do.
-    """
-
-    schedules = False
+    """Aer leaves out a model's passes unless a circuit has a delay. This one always runs them."""
 
     def run(self, circuits: QuantumCircuit | list[QuantumCircuit], **options: object) -> AerJob:
         given = [circuits] if isinstance(circuits, QuantumCircuit) else circuits
         return super().run(list(map(self._prepared, given)), **options)
 
     def _prepared(self, circuit: QuantumCircuit) -> QuantumCircuit:
-        if self.schedules:
-            circuit = scheduled(circuit, self.target)
         model = self.options.noise_model
         passes = model and model._pass_manager()
         return passes.run(circuit) if passes and "delay" not in circuit.count_ops() else circuit

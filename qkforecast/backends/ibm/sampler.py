@@ -1,4 +1,4 @@
-"""The sampler call behind a job, what it sends, and its result. Rehearsals make the same call."""
+"""The sampler call behind a job, what it sends, and its result."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,32 +6,36 @@ from typing import Any
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.primitives import BitArray
+from qiskit.providers import BackendV2
 
 from qkforecast.arrays import Ints
 from qkforecast.backends.counts import count_shots
 from qkforecast.backends.ibm import limits
-from qkforecast.backends.ibm.chunks import Circuits, JobOptions
+from qkforecast.backends.ibm.chunks import Chunk, Circuits, JobOptions
 
 
-def run_sampler(
-    mode: Any,
-    parts: Sequence[Circuits],
-    options: JobOptions,
-    *,
-    keep_delays: bool = False,
-    **settings: Any,
-) -> Any:
+def run_sampler(mode: Any, chunk: Chunk, **settings: object) -> Any:
     """Start a job on `mode`, a back end or a batch. `settings` are further sampler options.
 
     A template's delays fit the calibration that it was planned on. The service schedules by
-    today's, so they are left out; only a simulator needs them, for its idle noise.
+    today's, so they are left out.
     """
     from qiskit_ibm_runtime import SamplerV2
 
-    settings |= sampler_settings(options)
-    keep_delays &= not (options.twirling or options.decoupling)
-    pubs = [(p.template if keep_delays else _without_delays(p.template), p.values) for p in parts]
-    return SamplerV2(mode=mode, options=settings).run(pubs, shots=options.executed_shots)
+    pubs = [(_without_delays(part.template), part.values) for part in chunk.parts]
+    sampler = SamplerV2(mode=mode, options=settings | sampler_settings(chunk.options))
+    return sampler.run(pubs, shots=chunk.options.executed_shots)
+
+
+def prepared_item(backend: BackendV2, part: Circuits, options: JobOptions) -> Any:
+    """What the sampler makes of `part` before it sends it, with delays for a simulator's noise."""
+    from qiskit_ibm_runtime.executor_sampler.prepare import prepare
+    from qiskit_ibm_runtime.options_models.sampler import SamplerOptions
+
+    is_rewritten = options.twirling or options.decoupling
+    pub = _without_delays(part.template) if is_rewritten else part.template, part.values
+    settings = SamplerOptions(**sampler_settings(options))
+    return prepare([pub], settings, options.executed_shots, backend=backend)[0].items[0]
 
 
 def sampler_settings(options: JobOptions) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """IBM's service, reduced to the calls that we need and made safe to retry.
 
-Only this file and account.py reach below the client's public interface. Here it is to stop the
+Only this file, account.py and sampler.py reach below the client's public interface. Here it is to stop the
 client from resending a job, to mend what it sends, and to page through jobs without trusting the
 server's count.
 """
@@ -154,11 +154,8 @@ class Service:
             threads.append(threading.current_thread())
             if not abandoned.is_set():
                 permits.add(threads[0])
-            settings: dict[str, Any] = {
-                "max_execution_time": cap,
-                "environment": {"job_tags": tags},
-            }
-            return run_sampler(mode, chunk.parts, chunk.options, **settings).job_id()
+            job = run_sampler(mode, chunk, max_execution_time=cap, environment={"job_tags": tags})
+            return job.job_id()
 
         try:
             return call("submitting a job", send, transfer_bytes=chunk.payload_bytes)

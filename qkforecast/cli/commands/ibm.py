@@ -165,10 +165,8 @@ def rehearse(
     from qkforecast.studies.hardware import rehearsal
 
     check_folder(rehearsal.rehearsal_folder(folder))
-    with output.resumable(folder), output.progress("Circuits simulated") as progress:
-        rehearsal.rehearse(
-            folder, mitigation=mitigation, noise=noise or "calibrated", progress=progress
-        )
+    with output.resumable(folder):
+        rehearsal.rehearse(folder, mitigation=mitigation, noise=noise or "calibrated")
     _show_results(rehearsal.rehearsal_folder(folder), as_json)
 
 

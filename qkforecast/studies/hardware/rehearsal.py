@@ -1,17 +1,17 @@
-"""A plan's jobs, run through the same sampler calls on a local noisy simulator."""
+"""A plan's jobs, as IBM's client prepares them, on a local noisy simulator."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qkforecast.arrays import Ints, Progress, in_chunks
-from qkforecast.backends.ibm.chunks import Circuits, JobOptions
+from qkforecast.arrays import Ints
+from qkforecast.backends.ibm.chunks import Chunk
 from qkforecast.backends.ibm.journal import Journal
 from qkforecast.backends.ibm.preflight import check_chunks
-from qkforecast.backends.ibm.sampler import read_counts, run_sampler
 from qkforecast.backends.noisy import Noisy
 from qkforecast.backends.split import MAX_NOISY_QUBITS
 from qkforecast.devices.noise_sources import read_noise_preset
@@ -19,14 +19,20 @@ from qkforecast.devices.targets import target_of
 from qkforecast.errors import TooCostlyError
 from qkforecast.files import user_path
 from qkforecast.hashing import derived_seed
-from qkforecast.simulation.mps import GATES_PER_RUN
+from qkforecast.memory import require_memory
+from qkforecast.progress import Stage
 from qkforecast.store import RunStore
 from qkforecast.studies.hardware.frozen import Frozen, FrozenJobs
-from qkforecast.studies.hardware.plan import KIND, read_plan
+from qkforecast.studies.hardware.plan import KIND, JobPlan, read_plan
 from qkforecast.studies.hardware.scoring import check_scoring, score_counts
 from qkforecast.wording import memory_text
 
+if TYPE_CHECKING:
+    from qkforecast.backends.ibm.local import LocalTile
+
 FOLDER = "rehearsal"
+# The peak for each count while all are scored, which takes several copies of them.
+_BYTES_PER_COUNT = 40
 
 
 def rehearsal_folder(folder: str | Path) -> Path:
@@ -39,7 +45,6 @@ def rehearse(
     *,
     mitigation: str | None = None,
     noise: str = "calibrated",
-    progress: Progress | None = None,
 ) -> dict[str, Any]:
     """The comparison that `collect` would give, with Aer in the device's place. It resumes.
 
@@ -47,9 +52,8 @@ def rehearse(
         folder: The plan's.
         mitigation: In place of the plan's.
         noise: A noise preset or TOML file, for Aer and for the noisy simulator beside it.
-        progress: Called with the circuits simulated, each tile's apart, and their total.
     """
-    from qkforecast.devices.aer_export import Simulator
+    from qkforecast.backends.ibm.local import LocalTile
 
     with RunStore(folder, create=False) as store:
         frozen: FrozenJobs = Frozen.load(store)
@@ -58,52 +62,55 @@ def rehearse(
     plan = frozen.plan.model_copy(
         update={"rehearsal": True, "noise": str(noise), "noise_sources": sources}
     )
-    if not plan.can_be_rehearsed:
-        qubits = len(plan.qubits)
-        raise TooCostlyError(
-            f"The plan's circuits have {qubits} qubits; a rehearsal takes at most "
-            f"{MAX_NOISY_QUBITS}, and would need {memory_text(16 * 4**qubits)} for each. Rehearse "
-            "a narrower version, or submit a small plan first."
-        )
+    _require_room(plan)
     mitigation = check_scoring(plan, rehearsal_folder(folder), mitigation, None)
     device, target = frozen.device, target_of(frozen.device)
     check_chunks(chunks, plan.device, target, device.rep_delay)
     resolved = Noisy(device, sources, rep_delay=plan.options.rep_delay).resolved_noise
 
-    @cache
-    def simulator(tile: int) -> Simulator:
-        model = resolved.aer_model(plan.lines[tile])
-        model.add_basis_gates(["x", "rzz"])  # Decoupling's pulses, and crosstalk.
-        aer = Simulator(method="density_matrix", noise_model=model, target=target)
-        # Twirling drops the delays, and only decoupling writes new ones.
-        aer.schedules = bool(plan.options.twirling) and not plan.options.decoupling
-        return aer
-
+    tile = cache(lambda index: LocalTile(resolved, target, plan.lines[index]))
     with RunStore(rehearsal_folder(folder)) as store, store.exclusive():
         replace(frozen, plan=plan).save(store, chunks, afresh=_lacks_idle_noise(store))
-        journal = Journal(store)
-        missing = [chunk for chunk in chunks if chunk.name not in journal.collected()]
-        done, total = 0, len(plan.lines) * sum(len(chunk.keys) for chunk in missing)
+        _simulate(plan, chunks, tile, Journal(store))
+    return score_counts(rehearsal_folder(folder), mitigation, None).to_dict()
 
-        def run(tile: int, part: Circuits, options: JobOptions) -> Ints:
-            nonlocal done
-            counts = []
-            for piece in _pieces(part, options):
-                seed = derived_seed(plan.options.seed, piece.values, tile)
-                counts.append(_sample(simulator(tile), piece, options, seed))
-                done += len(piece)
-                if progress:
-                    progress(done, total)
-            return np.vstack(counts)
 
+def _require_room(plan: JobPlan) -> None:
+    qubits = len(plan.qubits)
+    if not plan.can_be_rehearsed:
+        raise TooCostlyError(
+            f"The plan's circuits have {qubits} qubits; a rehearsal takes at most "
+            f"{MAX_NOISY_QUBITS}, and would need {memory_text(16 * 4**qubits)} for each. Rehearse "
+            "a narrower version, or submit a small plan first."
+        )
+    circuits = plan.circuits * len(plan.lines)
+    require_memory(
+        _BYTES_PER_COUNT * circuits * 2**qubits,
+        f"The counts of {circuits:,} circuits of {qubits} qubits, each tile's apart,",
+        "Plan with fewer --tiles, --train or --landmarks; `ibm collect` would need as much.",
+    )
+
+
+def _simulate(
+    plan: JobPlan, chunks: Sequence[Chunk], tile: Callable[[int], "LocalTile"], journal: Journal
+) -> None:
+    """Store the counts of each job that lacks them."""
+    missing = [chunk for chunk in chunks if chunk.name not in journal.collected()]
+    total = len(plan.lines) * sum(len(chunk.keys) for chunk in missing)
+    with Stage("Simulating circuits", total) as stage:
         for chunk in missing:
-            counts = []
+            counts: list[Ints] = []
             for part in chunk.parts:
-                # One tile after another, since the whole chip is too wide for a density matrix.
-                tiles = [run(tile, own, chunk.options) for tile, own in enumerate(part.tiles())]
+                tiles = []
+                for index, own in enumerate(part.tiles()):
+                    seed, pieces = derived_seed(plan.options.seed, own.values, index), []
+                    for piece in tile(index).sample(own, chunk.options, seed):
+                        pieces.append(piece.astype(np.int32))
+                        stage.step = len(piece)
+                        stage.advance(len(piece))
+                    tiles.append(np.vstack(pieces))
                 counts.append(np.stack(tiles, axis=1) if plan.other_tiles else tiles[0])
             journal.save_counts(chunk.name, "simulated", counts, None)
-    return score_counts(rehearsal_folder(folder), mitigation, None).to_dict()
 
 
 def _lacks_idle_noise(store: RunStore) -> bool:
@@ -112,14 +119,3 @@ def _lacks_idle_noise(store: RunStore) -> bool:
         return False
     plan = read_plan(store)
     return not plan.noise_sources and bool(plan.options.twirling) and not plan.options.decoupling
-
-
-def _pieces(part: Circuits, options: JobOptions) -> list[Circuits]:
-    step = max(1, GATES_PER_RUN // (len(part.template) * options.randomizations))
-    return [replace(part, values=values) for values in in_chunks(part.values, step)]
-
-
-def _sample(simulator: Any, part: Circuits, options: JobOptions, seed: int) -> Ints:
-    settings = {"seed_simulator": seed}
-    job = run_sampler(simulator, [part], options, keep_delays=True, simulator=settings)
-    return read_counts(job.result(), [part], options)[0]

@@ -55,7 +55,7 @@ def test_a_twirled_rehearsal_keeps_the_noise_of_waiting(tmp_path, decoupling):
 
 
 @pytest.mark.parametrize("twirling", [False, True])
-def test_only_twirled_counts_of_format_1_are_simulated_again(tmp_path, twirling):
+def test_only_twirled_counts_of_format_1_are_simulated_again(tmp_path, watching, twirling):
     fixed = {"estimator": "pairs", "tiles": 1, "shots": 64, "device": "manila"}
     small_plan(tmp_path, twirling=twirling, decoupling=False, **fixed)
     rehearse(tmp_path)
@@ -65,5 +65,6 @@ def test_only_twirled_counts_of_format_1_are_simulated_again(tmp_path, twirling)
         store.save_study("hardware", study)
     simulated = []
     for run in range(2):
-        rehearse(tmp_path, progress=lambda *_, run=run: simulated.append(run))
+        with watching("Simulating circuits", lambda *_, run=run: simulated.append(run)):
+            rehearse(tmp_path)
     assert set(simulated) == ({0} if twirling else set())
