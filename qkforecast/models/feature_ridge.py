@@ -38,15 +38,15 @@ class FeatureRidge:
                     moments[:, :width] += block.T @ block
                     moments[:, width:] += block.T @ targets[low:high]
 
-    def fold_errors(self, alphas: Floats) -> Floats:
-        """(alphas, T) sums of squared held-out residuals."""
+    def fold_errors(self, alphas: Floats, horizons: int) -> Floats:
+        """(alphas, horizons) sums of squared held-out residuals."""
         width = self._held.shape[1]
         total = self._held.sum(axis=0)
         errors = np.tile(self._squares, (len(alphas), 1))
         for held, gaps in zip(self._held, self._gaps, strict=True):
             weights = _solve(total - held - gaps, alphas)
             errors += (weights * (held[:, :width] @ weights - 2 * held[:, width:])).sum(axis=1)
-        return np.maximum(errors, 0)
+        return np.maximum(errors, 0).reshape(len(alphas), horizons, -1).sum(axis=2)
 
     def coefficients(self, alphas: Floats) -> Floats:
         """(F, T) weights from all rows, with one α for each target."""

@@ -19,8 +19,8 @@ Kept = TypeVar("Kept")
 class Ridge(Protocol):
     """A ridge regression on fixed folds, whose T targets are the horizons' in turn."""
 
-    def fold_errors(self, alphas: Floats) -> Floats:
-        """(alphas, T) sums of squared held-out residuals."""
+    def fold_errors(self, alphas: Floats, horizons: int) -> Floats:
+        """(alphas, horizons) sums of squared held-out residuals."""
 
     def coefficients(self, alphas: Floats) -> Floats:
         """The solution on all rows, with one α for each target."""
@@ -50,7 +50,7 @@ class Trial(Generic[Kept]):
 
 def validate(candidate: Choice, ridge: Ridge, alphas: Floats, horizons: int) -> list[Choice]:
     """The candidate at each horizon, with the α that validates best."""
-    errors = ridge.fold_errors(alphas).reshape(len(alphas), horizons, -1).sum(axis=2)
+    errors = ridge.fold_errors(alphas, horizons)
     best = zip(alphas[errors.argmin(axis=0)].tolist(), errors.min(axis=0).tolist(), strict=True)
     return [Choice(candidate.params, candidate.weights, alpha, error) for alpha, error in best]
 

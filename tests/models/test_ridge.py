@@ -37,14 +37,14 @@ def refitted_errors(model, X, y, positions, folds, gap):
     return errors
 
 
-@pytest.mark.parametrize("count", [23, 81, 203])
+@pytest.mark.parametrize("count", [23, 81, 202, 212])
 @pytest.mark.parametrize(("folds", "gap"), [(5, 0), (5, 6), (2, 3), (11, 1)])
 def test_fold_errors_equal_a_kernel_ridge_loop(count, folds, gap):
     X, y = problem(count)
     positions = np.arange(count)
     expected = refitted_errors(KernelRidge(kernel="rbf", gamma=0.2), X, y, positions, folds, gap)
     found = GramRidge(rbf_kernel(X, gamma=0.2), y, gapped_folds(positions, folds, gap)).fold_errors(
-        ALPHAS
+        ALPHAS, 4
     )
     np.testing.assert_allclose(found, expected, rtol=1e-7)
 
@@ -79,12 +79,34 @@ def test_spaced_rows_meet_every_phase_of_a_season(count):
     assert np.bincount(spaced_rows(count, 100) % 12, minlength=12).min() >= 3
 
 
-@pytest.mark.parametrize("count", [30, 200])
+@pytest.mark.parametrize("count", [30, 220])
 def test_an_indefinite_matrix_rules_out_only_the_small_alphas(count):
     X, y = problem(count)
     gram = X @ X.T - 0.5 * np.eye(count)
-    errors = GramRidge(gram, y, gapped_folds(np.arange(count), 5, 0)).fold_errors(ALPHAS)
+    errors = GramRidge(gram, y, gapped_folds(np.arange(count), 5, 0)).fold_errors(ALPHAS, 4)
     assert np.isinf(errors[:2]).all() and np.isfinite(errors[2]).all()
+
+
+@given(st.integers(4, 30), st.integers(1, 40), st.integers(1, 3), st.integers(1, 19))
+def test_any_number_of_targets_and_alphas_gives_each_horizons_sum(count, targets, horizons, tried):
+    X, _ = problem(count)
+    y = np.random.default_rng(targets).normal(size=(count, horizons * targets))
+    gram, alphas = rbf_kernel(X), np.logspace(-4, 0, tried)
+    expected = np.zeros((tried, y.shape[1]))
+    for train, held in KFold(4).split(X):
+        for row, alpha in zip(expected, alphas, strict=True):
+            shifted = gram[np.ix_(train, train)] + alpha * np.eye(len(train))
+            forecast = gram[np.ix_(held, train)] @ np.linalg.solve(shifted, y[train])
+            row += ((forecast - y[held]) ** 2).sum(axis=0)
+    found = GramRidge(gram, y, gapped_folds(np.arange(count), 4, 0)).fold_errors(alphas, horizons)
+    np.testing.assert_allclose(found, expected.reshape(tried, horizons, -1).sum(axis=2), rtol=1e-8)
+
+
+def test_an_indefinite_matrix_is_still_solved():
+    X, y = problem(30)
+    gram = X @ X.T - 0.5 * np.eye(30)
+    found = GramRidge(gram, y, None).coefficients(np.full(4, 0.1))
+    np.testing.assert_allclose(gram @ found + 0.1 * found, y, atol=1e-10)
 
 
 def test_each_target_is_solved_with_its_own_alpha():
@@ -101,7 +123,7 @@ def test_feature_ridge_in_chunks_equals_a_ridge_loop(chunk):
     for start in range(0, 90, chunk):
         ridge.add(start, X[start : start + chunk], y[start : start + chunk])
     expected = refitted_errors(Ridge(fit_intercept=False), X, y, np.arange(90), 5, 4)
-    np.testing.assert_allclose(ridge.fold_errors(ALPHAS), expected, rtol=1e-9)
+    np.testing.assert_allclose(ridge.fold_errors(ALPHAS, 4), expected, rtol=1e-9)
     alphas = np.array([1.0, 30.0, 0.1, 1.0])
     weights = Ridge(alpha=alphas, fit_intercept=False).fit(X, y).coef_.T
     np.testing.assert_allclose(ridge.coefficients(alphas), weights, atol=1e-12)
