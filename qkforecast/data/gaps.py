@@ -13,7 +13,8 @@ def filled(values: Floats, fill: Fill | None) -> Floats:
     if fill is None:
         return values
     result = values.copy()
-    for channel in result.T:
+    for place in np.flatnonzero(np.isnan(values).any(axis=0)):
+        channel = result[:, place]
         missing = np.isnan(channel)
         known, wanted = np.flatnonzero(~missing), np.flatnonzero(missing)
         if not len(known):
@@ -28,6 +29,8 @@ def filled(values: Floats, fill: Fill | None) -> Floats:
 
 def bridged(values: Floats) -> Floats:
     """`values` with the last known one across each gap, and 0 before the first."""
+    if not np.isnan(values).any():
+        return values
     return np.nan_to_num(filled(values, "previous"), copy=False)
 
 

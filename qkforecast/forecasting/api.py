@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import compress, count
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qkforecast.arrays import Floats, Progress
+from qkforecast.arrays import Floats
 from qkforecast.data.series import Series
 from qkforecast.errors import InputError
-from qkforecast.forecasting.backtest import Backtest, outcomes, run_fold, scores
+from qkforecast.forecasting.backtest import Backtest, Fold, outcomes, run_fold, scores
 from qkforecast.forecasting.intervals import Calibration, Prediction
 from qkforecast.forecasting.plan import FEWEST_WINDOWS, Plan, load_series, make_plan
 from qkforecast.forecasting.result import MOST_NAMED, Forecast, named_columns
 from qkforecast.forecasting.spec import AUTO, ForecastSpec
+from qkforecast.models.blending import Blend
+from qkforecast.progress import track
 from qkforecast.series.channels import Form, History, find_form
 from qkforecast.series.closures import find_closures
 from qkforecast.series.methods import SERIES_MODELS, SeriesModel
@@ -24,18 +26,18 @@ from qkforecast.wording import counted
 if TYPE_CHECKING:
     from qkforecast.models.model import Model
 
+# The first fold's time, in those of a later fold, which keeps the settings that it found.
+_FIRST_FOLD = 4
+
 
 @takes_options(ForecastSpec)
-def forecast(
-    data: object, steps: int = 10, *, progress: Progress | None = None, **options: object
-) -> Forecast:
+def forecast(data: object, steps: int = 10, **options: object) -> Forecast:
     """Forecast the `steps` samples that follow `data`.
 
     Args:
         data: A path, a built-in name, an array (times,) or (times, channels), a pandas Series or
             DataFrame, a `Series` or a `System`.
         steps: How many samples to forecast.
-        progress: Called with the number of fits done, and the most that there will be.
 
     `model` and `backend` may be objects too, as for `compare`. Hardware is refused.
     """
@@ -53,33 +55,8 @@ def forecast(
     if series is not given:
         changes = {"steps": steps + skipped, "fill": spec.fill or "linear"}
         plan, forms = _examined(series, targets, spec := spec.model_copy(update=changes))
-    values = series.values
     models = _models(chosen, plan, series, forms)
-    done, total = count(1), (len(plan.folds) + 1) * len(models)
-
-    def fitted() -> None:
-        if progress:
-            progress(next(done), total)
-
-    first, *later = plan.folds
-    history = History(values, first[0] + 1, forms, targets, spec.steps)
-    folds, tested = [run_fold(history, first, models, fitted)], []
-    for origins in later:
-        history = History(values, origins[0] + 1, forms, targets, spec.steps)
-        # A fold is scored with the weights and intervals that earlier folds alone would give.
-        backtest = Backtest(models, folds, history)
-        calibration = Calibration(backtest, backtest.blend(), spec.level)
-        folds = [*folds, run_fold(history, origins, backtest.contenders(), fitted)]
-        tested.append(calibration.predict(folds[-1]))
-
-    history = History(values, len(values), forms, targets, spec.steps)
-    backtest = Backtest(models, folds, history)
-    blend = backtest.blend()
-    used = {name: models[name] for name in blend.weights}
-    last = run_fold(history, np.array([len(values) - 1]), used, fitted)
-    prediction = Calibration(backtest, blend, spec.level).predict(last)
-    if progress:
-        progress(total, total)
+    (*tested, prediction), blend = _predicted(series.values, plan, forms, models)
     columns = series.columns[:targets]
     rows = list(_score_rows(series, plan, tested))
     notes = (
@@ -106,9 +83,35 @@ def forecast(
     )
 
 
+def _predicted(
+    values: Floats, plan: Plan, forms: list[Form], models: dict[str, SeriesModel]
+) -> tuple[list[Prediction], Blend]:
+    """What was forecast in each fold after the first, and then from the end; the last blend."""
+    folds: list[Fold] = []
+    made = []
+    end = np.array([len(values) - 1])
+    costs = [_FIRST_FOLD, *[1] * len(plan.folds)]
+    for origins in track([*plan.folds, end], "Backtesting and forecasting", costs):
+        history = History(values, origins[0] + 1, forms, plan.targets, plan.spec.steps)
+        if not folds:
+            folds = [run_fold(history, origins, models)]
+            continue
+        # A fold is scored with the weights and intervals that earlier folds alone would give.
+        backtest = Backtest(models, folds, history)
+        blend = backtest.blend()
+        calibration = Calibration(backtest, blend, plan.spec.level)
+        used = {n: models[n] for n in blend.weights} if origins is end else backtest.contenders()
+        folds = [*folds, run_fold(history, origins, used)]
+        made.append(calibration.predict(folds[-1]))
+    return made, blend
+
+
 def _examined(series: Series, targets: int, spec: ForecastSpec) -> tuple[Plan, list[Form]]:
     plan = make_plan(series, targets, spec)
-    return plan, [find_form(channel, plan.cycles, spec.trend) for channel in series.values.T]
+    forms = []
+    for channel in track(series.values.T, "Looking for seasons"):
+        forms.append(find_form(channel, plan.cycles, spec.trend))
+    return plan, forms
 
 
 def _without_closures(series: Series, forms: list[Form]) -> tuple[Series, np.ndarray, list[str]]:

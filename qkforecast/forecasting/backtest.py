@@ -1,6 +1,6 @@
 """A rolling backtest: what each model would have forecast, and how good that was."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import isclose
 from typing import Any
@@ -11,12 +11,15 @@ from qkforecast.arrays import Floats, Ints
 from qkforecast.forecasting.shifts import Shifts, find_shifts
 from qkforecast.models.blending import Blend, backtest_error, blend
 from qkforecast.models.metrics import r2, rmse
+from qkforecast.progress import Stage, track
 from qkforecast.series.channels import History
 from qkforecast.series.methods import SeriesModel
 
 # A model is out if it would get no weight even at this share of its error. One fold shows that only
 # if it holds so many independent forecasts.
 _BEST_HOPE, _CONCLUSIVE = 0.5, 24
+# How many times as long a costly model takes to fit as another.
+_COSTLY = 50
 
 
 @dataclass(frozen=True)
@@ -28,14 +31,12 @@ class Fold:
     shifts: Shifts
 
 
-def run_fold(
-    history: History, origins: Ints, models: Mapping[str, SeriesModel], fitted: Callable[[], None]
-) -> Fold:
-    """Fit each of `models` on `history`, calling `fitted` after each."""
-    forecasts = {}
-    for name, model in models.items():
-        forecasts[name] = model.forecast(history, origins)
-        fitted()
+def run_fold(history: History, origins: Ints, models: Mapping[str, SeriesModel]) -> Fold:
+    """Fit each of `models` on `history`."""
+    forecasts, costs = {}, [_COSTLY if model.costly else 1 for model in models.values()]
+    for name, model in track(models.items(), weights=costs):
+        with Stage(f"Fitting {name}"):
+            forecasts[name] = model.forecast(history, origins)
     return Fold(origins, forecasts, find_shifts(history, origins))
 
 

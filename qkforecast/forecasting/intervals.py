@@ -12,6 +12,7 @@ from qkforecast.data.gaps import filled
 from qkforecast.forecasting.backtest import Backtest, Fold
 from qkforecast.models.blending import Blend
 from qkforecast.series.channels import ratio_spread
+from qkforecast.series.statistics import column_means, median, quantile
 
 # Until the backtest shows otherwise, errors grow as a power of the step: a high one on a trend,
 # whose slope is uncertain too, unless a season's own errors weigh on the first step already.
@@ -47,12 +48,12 @@ class Calibration:
 
     def __init__(self, backtest: Backtest, blend: Blend, level: float) -> None:
         history = backtest.history
-        forms = [channel.form for channel in history.channels[: history.targets]]
+        forms = history.forms[: history.targets]
         past = filled(history.values[: history.known, : history.targets], "previous")
-        least, trending = np.nanmin(past, axis=0), np.array([form.trending for form in forms])
+        least, trending = np.fmin.reduce(past), history.trending[: history.targets]
         # The errors of an amount that grows will grow with it, unless its past says otherwise.
-        growing = trending & (least > 0) & (past[-1] >= np.nanmedian(past, axis=0))
-        growing &= [ratio_spread(column) < _PROPORTIONAL for column in past.T]
+        growing = trending & (least > 0) & (past[-1] >= median(past))
+        growing[growing] = [ratio_spread(column) < _PROPORTIONAL for column in past.T[growing]]
         self._relative = growing | [form.log or form.multiplicative for form in forms]
         # Counts and amounts stay at zero or above; a positive series on a trend may yet cross it.
         self._floor = np.where((least == 0) | ((least > 0) & ~trending), 0.0, -np.inf)
@@ -62,15 +63,14 @@ class Calibration:
         self._blended = len(backtest.models) > 1
         value = np.concatenate([self._value(fold)[0] for fold in backtest.folds])
         errors = self._distance(backtest.truth, value)
-        self._widths, self._evidence = np.empty((2, *errors.shape[1:]))
-        for c, form in enumerate(forms):
-            growth = _TREND_GROWTH if form.trending and not form.cycles else _GROWTH
-            found = half_widths(errors[..., c], backtest.origins, level, growth)
-            self._widths[:, c], self._evidence[:, c] = found
-        rounding = 1e-9 * np.where(self._relative, 1.0, np.nanmax(np.abs(past), axis=0))
+        growth = np.array(
+            [_TREND_GROWTH if f.trending and not f.seasons else _GROWTH for f in forms]
+        )
+        self._widths, self._evidence = half_widths(errors, backtest.origins, level, growth)
+        rounding = 1e-9 * np.where(self._relative, 1.0, np.fmax.reduce(np.abs(past)))
         self._notable = _NOTABLY_WIDER * self._widths.sum(axis=0) + rounding
         spread = self._disagreement(backtest.forecasts)
-        self._usual_spread = np.quantile(spread, _USUAL_DISAGREEMENT, axis=0)
+        self._usual_spread = quantile(spread, _USUAL_DISAGREEMENT)
 
     def predict(self, fold: Fold) -> Prediction:
         value, followed = self._value(fold)
@@ -82,7 +82,7 @@ class Calibration:
         levels = np.maximum([value, fold.shifts.lasts, fold.shifts.reverts], self._lowest)
         return Prediction(
             value,
-            *self._bounds(np.nanmin(levels, axis=0), np.nanmax(levels, axis=0), widths),
+            *self._bounds(np.fmin.reduce(levels), np.fmax.reduce(levels), widths),
             shifted=shifted[:, 0],
             followed=followed,
             disputed=widths.sum(axis=1) > self._notable,
@@ -122,29 +122,31 @@ def _trust(evidence: Floats, half: float) -> Floats:
 
 
 def half_widths(
-    errors: Floats, origins: Ints, level: float, growth: float
+    errors: Floats, origins: Ints, level: float, growth: Floats
 ) -> tuple[Floats, Floats]:
-    """One for each step, from the sizes of `errors` (origins, steps), NaN where unknown.
+    """(steps, targets), from the sizes of `errors` (origins, steps, targets), NaN where unknown.
 
-    Where the errors are few, and past their reach, the widths grow as step^`growth`.
+    Where the errors are few, and past their reach, a target's widths grow as step^`growth`.
     Each comes with the number of independent errors behind it.
     """
     steps, known = np.arange(1, errors.shape[1] + 1), ~np.isnan(errors)
-    scored = known.any(axis=0)
-    measured, evidence = np.zeros((2, len(steps)))
-    for place in np.flatnonzero(scored):
-        sizes = errors[known[:, place], place]
-        # Forecasts that overlap share their errors, and so are less evidence than their number.
-        evidence[place] = min(len(sizes), 2 * (np.ptp(origins[known[:, place]]) + 1) / steps[place])
-        measured[place] = np.quantile(sizes, level, method="weibull")
-        if len(sizes) * (1 - level) < 3:
-            # Too few errors lie beyond the quantile to place it, so Student's tail is the floor.
-            tail = stdtrit(len(sizes) + _EXTRA_FREEDOM, (1 + level) / 2)
-            measured[place] = max(measured[place], tail * np.sqrt(np.mean(sizes**2)))
-    measured[scored] = isotonic_regression(measured[scored], weights=evidence[scored]).x
+    counts = known.sum(axis=0)
+    scored = counts > 0
+    reach = origins[::-1][known[::-1].argmax(axis=0)] - origins[known.argmax(axis=0)] + 1
+    # Forecasts that overlap share their errors, and so are less evidence than their number.
+    evidence = np.minimum(counts, 2 * reach / steps[:, None])
+    measured = np.where(scored, quantile(errors, level, weibull=True), 0.0)
+    # Where too few errors lie beyond the quantile to place it, Student's tail is the floor.
+    if (few := scored & (counts * (1 - level) < 3)).any():
+        tail = stdtrit(counts[few] + _EXTRA_FREEDOM, (1 + level) / 2)
+        measured[few] = np.maximum(measured[few], tail * np.sqrt(column_means(errors[:, few] ** 2)))
+    falling = scored & (measured < np.maximum.accumulate(measured))
+    for target in np.flatnonzero(falling.any(axis=0)):
+        places = scored[:, target], target
+        measured[places] = isotonic_regression(measured[places], weights=evidence[places]).x
     trust = _trust(evidence, _GROWTH_EVIDENCE)
-    widths = [measured[np.argmax(scored)]]
+    widths = [measured[scored.argmax(axis=0), np.arange(len(growth))]]
     for step, width, share in zip(steps[1:], measured[1:], trust[1:], strict=True):
         assumed = widths[-1] * (step / (step - 1)) ** growth
-        widths.append(max(widths[-1], share * width + (1 - share) * assumed))
+        widths.append(np.maximum(widths[-1], share * width + (1 - share) * assumed))
     return np.array(widths), evidence

@@ -88,9 +88,8 @@ class Learned:
 
     def forecast(self, history: History, origins: Ints) -> Floats:
         plan, known = self._plan, history.known
-        trending = np.array([channel.form.trending for channel in history.channels])
         past, whole = (
-            _Adjusted(filled(levels, plan.spec.fill), trending)
+            _Adjusted(filled(levels, plan.spec.fill), history.trending)
             for levels in (history.adjusted[:known], history.adjusted)
         )
         ends = plan.training_ends(history.values[:known])

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import median_filter
 
 from qkforecast.arrays import Floats, Ints
 from qkforecast.data.gaps import bridged
 from qkforecast.series.channels import History
 from qkforecast.series.methods import Drift
+from qkforecast.series.statistics import median, quantile
 
 _LONGEST_MOVE = 12
 _COMPARED_SAMPLES = 1000
@@ -35,7 +35,9 @@ def find_shifts(history: History, origins: Ints) -> Shifts:
     levels = bridged(history.adjusted[:, : history.targets])
     longest = int(np.clip(history.known // 4, 1, _LONGEST_MOVE))
     # Moves start from the median of three samples, so that the end of a spike is none.
-    starts = median_filter(levels, (3, 1), origin=(1, 0), mode="nearest")
+    padded = np.concatenate([levels[:1], levels[:1], levels])
+    older, old = padded[:-2], padded[1:-1]
+    starts = levels.clip(np.minimum(older, old), np.maximum(older, old))
     sizes, excess = np.zeros((len(origins), history.targets)), np.ones(1)
     limit = np.full(history.targets, _ROUNDING)
     for lag in range(1, longest + 1):
@@ -43,15 +45,18 @@ def find_shifts(history: History, origins: Ints) -> Shifts:
         if len(ends) < 4:
             break
         earlier = levels[ends] - starts[ends - lag]
-        usual = np.median(earlier, axis=0)
+        usual = median(earlier)
         # Few earlier moves say little about how large one may be.
         times = _UNUSUAL * (1 + _FEW_MOVES / len(ends))
-        largest = np.quantile(np.abs(earlier - usual), _USUAL_SHARE, axis=0)
+        largest = quantile(np.abs(earlier - usual), _USUAL_SHARE)
         limit = np.maximum(limit, times * largest)
         moves = levels[origins] - starts[origins - lag] - usual
         sizes = np.where(np.abs(moves) / limit > excess, moves, sizes)
         excess = np.maximum(excess, np.abs(moves) / limit)
 
+    if not sizes.any():
+        nothing = np.full((len(origins), history.steps, history.targets), np.nan)
+        return Shifts(nothing, nothing, np.zeros(sizes.shape, np.intp))
     back = np.maximum(origins[:, None] - np.arange(longest + 2), 0)
     recent, half = levels[back], np.abs(sizes[:, None]) / 2
     held = np.cumprod(np.abs(recent - recent[:, :1]) < half, axis=1).sum(axis=1)

@@ -2,17 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from qkforecast.arrays import Floats, Ints
-from qkforecast.data.gaps import filled
-from qkforecast.series.seasons import Cycle, Season, find_cycles, fit_season
+from qkforecast.data.gaps import bridged, filled
+from qkforecast.progress import track
+from qkforecast.series.seasons import Cycle, Season, find_seasons, fit_season
+from qkforecast.series.statistics import column_means, median
 
 # Keeps exp() finite however far a forecast of a logarithm runs.
 _LARGEST_LOG = 700.0
 # The most that changes may vary as ratios, against differences, for each use of the logarithm.
 _MULTIPLICATIVE, _LOGARITHMIC = 1.0, 0.95
+_LARGEST_CHANGE = 5
 
 
 @dataclass(frozen=True)
@@ -23,11 +28,27 @@ class Form:
     `log` those of its logarithm. One that `swings` has an oscillation that is no season.
     """
 
-    cycles: tuple[Cycle, ...]
+    seasons: tuple[Season, ...]
     multiplicative: bool
     trending: bool
     log: bool
     swings: bool = False
+
+    @property
+    def cycles(self) -> tuple[Cycle, ...]:
+        return tuple(season.cycle for season in self.seasons)
+
+    def effect(self, past: Floats, count: int) -> Floats:
+        """What the seasons add to each of `count` samples, or to its logarithm.
+
+        They are fitted anew on a `past` that is shorter than the one that was examined.
+        """
+        rest, effect = np.log(past) if self.multiplicative else past, np.zeros(count)
+        for season in self.seasons:
+            if season.known != len(past):
+                season = fit_season(rest - effect[: len(past)], season.cycle)
+            effect += season.at(np.arange(count))
+        return effect
 
     def describe(self) -> str:
         """What was found, in words; empty if nothing."""
@@ -40,87 +61,113 @@ class Form:
 def find_form(values: Floats, cycles: Sequence[Cycle], trend: bool | None) -> Form:
     """Examine one channel for a season in each of `cycles`, and for a trend if `trend` is None."""
     proportional = ratio_spread(values) < _MULTIPLICATIVE
-    found = tuple(find_cycles(np.log(values) if proportional else values, cycles))
-    multiplicative = proportional and bool(found)
-    plain = Channel(Form(found, multiplicative, False, False), values)
-    rest = _bridged(plain.deseasoned(values, np.arange(len(values))))
+    seasons = tuple(find_seasons(np.log(values) if proportional else values, cycles))
+    multiplicative = proportional and bool(seasons)
+    effect = sum(season.at(np.arange(len(values))) for season in seasons)
+    rest = values / np.exp(effect) if multiplicative else values - effect
+    rest = filled(rest[:, None], "linear")
+    rest = rest[~np.isnan(rest)]
     trending = _wanders(rest) if trend is None else trend
     log = trending and proportional and ratio_spread(rest) < _LOGARITHMIC
-    return Form(found, multiplicative, trending, log, _swings(rest))
+    return Form(seasons, multiplicative, trending, log, _swings(rest))
 
 
-class Channel:
-    """A `form` fitted to the `past`: value → less the seasons → logarithm → (· − mean) / scale."""
+class Plain(NamedTuple):
+    """The targets less their seasons are `mean` + `size` · `levels`, which have no gaps.
 
-    def __init__(self, form: Form, past: Floats) -> None:
-        self.form = form
-        self.seasons: list[Season] = []
-        samples = np.arange(len(past))
-        rest = np.log(past) if form.multiplicative else past
-        for cycle in form.cycles:
-            self.seasons.append(fit_season(rest, cycle))
-            rest = rest - self.seasons[-1].at(samples)
-        self._least = 1e-9 * np.nanmin(past)
-        levels = _bridged(self._linear(self.deseasoned(past, samples)))
-        size = np.sqrt(np.mean(np.diff(levels) ** 2)) if form.trending else levels.std()
-        # What is left of an exact season or a constant is rounding, which must not be magnified.
-        floor = 1e-9 * np.nanmax(np.abs(self._linear(past))) or 1.0
-        self.mean, self.scale = float(levels.mean()), float(max(size, floor))
+    `mean_change` is that of `levels` from sample to sample, and zero without a trend.
+    """
 
-    def deseasoned(self, values: Floats, samples: Ints) -> Floats:
-        effect = self._effect(samples)
-        return values / np.exp(effect) if self.form.multiplicative else values - effect
-
-    def reseasoned(self, deseasoned: Floats, samples: Ints) -> Floats:
-        effect = self._effect(samples)
-        return deseasoned * np.exp(effect) if self.form.multiplicative else deseasoned + effect
-
-    def adjust(self, values: Floats, samples: Ints) -> Floats:
-        return (self._linear(self.deseasoned(values, samples)) - self.mean) / self.scale
-
-    def restore(self, adjusted: Floats, samples: Ints) -> Floats:
-        linear = adjusted * self.scale + self.mean
-        natural = np.exp(np.minimum(linear, _LARGEST_LOG)) if self.form.log else linear
-        return self.reseasoned(natural, samples)
-
-    def _linear(self, values: Floats) -> Floats:
-        return np.log(np.maximum(values, self._least)) if self.form.log else values
-
-    def _effect(self, samples: Ints) -> Floats:
-        return sum((season.at(samples) for season in self.seasons), np.zeros(samples.shape))
+    levels: Floats
+    mean: Floats
+    size: Floats
+    mean_change: Floats
 
 
 class History:
     """The channels as `values[:known]` show them. Later rows only start forecasts.
 
-    The first `targets` channels are forecast `steps` ahead. `adjusted` keeps the gaps.
+    The first `targets` channels are forecast `steps` ahead. `adjusted` keeps the gaps, and is
+    value → less the seasons → logarithm → (· − mean) / scale. The methods take arrays whose last
+    axis holds the channels or only the targets, with the number of each row's sample.
     """
 
     def __init__(
         self, values: Floats, known: int, forms: Sequence[Form], targets: int, steps: int
     ) -> None:
         self.values, self.known, self.targets, self.steps = values, known, targets, steps
-        pairs = list(zip(forms, values.T, strict=True))
-        self.channels = [Channel(form, column[:known]) for form, column in pairs]
-        self.adjusted = self.adjust(values, np.arange(len(values)))
+        self.forms, past = forms, values[:known]
+        flags = np.array([(form.trending, form.log, form.multiplicative) for form in forms])
+        self.trending, self._log, multiplicative = flags.T
+        seasonal = [place for place, form in enumerate(forms) if form.seasons]
+        self._added = np.zeros((len(values) + steps, len(forms)))
+        for place in track(seasonal, "Fitting seasons"):
+            self._added[:, place] = forms[place].effect(past[:, place], len(self._added))
+        self._factor = np.exp(self._added * multiplicative)
+        self._added[:, multiplicative] = 0
+        self._least = 1e-9 * np.fmin.reduce(past)
+        self._deseasoned = self.deseasoned(values, np.arange(len(values)))
+        linear = self._linear(self._deseasoned)
+        levels = filled(linear[:known], "linear")
+        self._mean = column_means(levels)
+        moves = np.where(
+            self.trending, np.diff(levels, axis=0, prepend=np.nan), levels - self._mean
+        )
+        # What is left of an exact season or a constant is rounding, which must not be magnified.
+        floor = 1e-9 * np.fmax.reduce(np.abs(self._linear(past)))
+        self._scale = np.maximum(np.sqrt(column_means(moves**2)), np.where(floor, floor, 1.0))
+        self.adjusted = (linear - self._mean) / self._scale
+
+    @cached_property
+    def carried(self) -> Floats:
+        """The targets, with the last known value across each gap."""
+        return bridged(self.values[:, : self.targets])
+
+    @cached_property
+    def plain(self) -> Plain:
+        values = self._deseasoned[:, : self.targets]
+        past = values[: self.known]
+        mean = column_means(past)
+        size = np.sqrt(column_means((past - mean) ** 2))
+        size = np.maximum(size, 1e-6 * np.fmax.reduce(np.abs(past)))
+        size[size == 0] = 1.0
+        levels = bridged((values - mean) / size)
+        # A jump counts only in part, since a shift of level is no slope.
+        changes = np.diff(levels[: self.known], axis=0)
+        usual = median(changes)
+        limit = _LARGEST_CHANGE * np.abs(changes - usual).mean(axis=0)
+        change = changes.clip(usual - limit, usual + limit).mean(axis=0)
+        return Plain(levels, mean, size, np.where(self.trending[: self.targets], change, 0.0))
 
     def ahead(self, origins: Ints) -> Ints:
         """The (origins, steps) samples that are forecast."""
         return origins[:, None] + np.arange(1, self.steps + 1)
 
+    def deseasoned(self, values: Floats, samples: Ints) -> Floats:
+        places = samples, slice(values.shape[-1])
+        return (values - self._added[places]) / self._factor[places]
+
+    def reseasoned(self, deseasoned: Floats, samples: Ints) -> Floats:
+        places = samples, slice(deseasoned.shape[-1])
+        return deseasoned * self._factor[places] + self._added[places]
+
     def adjust(self, values: Floats, samples: Ints) -> Floats:
-        """`Channel.adjust` along the last axis, which may end with the targets."""
-        pairs = zip(self.channels, np.moveaxis(values, -1, 0), strict=False)
-        return np.stack([channel.adjust(part, samples) for channel, part in pairs], axis=-1)
+        linear, count = self._linear(self.deseasoned(values, samples)), values.shape[-1]
+        return (linear - self._mean[:count]) / self._scale[:count]
 
     def restore(self, adjusted: Floats, samples: Ints) -> Floats:
-        pairs = zip(self.channels, np.moveaxis(adjusted, -1, 0), strict=False)
-        return np.stack([channel.restore(part, samples) for channel, part in pairs], axis=-1)
+        count = adjusted.shape[-1]
+        linear = adjusted * self._scale[:count] + self._mean[:count]
+        if (log := self._log[:count]).any():
+            linear[..., log] = np.exp(np.minimum(linear[..., log], _LARGEST_LOG))
+        return self.reseasoned(linear, samples)
 
-
-def _bridged(values: Floats) -> Floats:
-    values = filled(values[:, None], "linear")[:, 0]
-    return values[~np.isnan(values)]
+    def _linear(self, values: Floats) -> Floats:
+        count = values.shape[-1]
+        if (log := self._log[:count]).any():
+            values = values.copy()
+            values[..., log] = np.log(np.maximum(values[..., log], self._least[:count][log]))
+        return values
 
 
 def _wanders(values: Floats) -> bool:

@@ -20,7 +20,7 @@ def find_closures(values: Floats, cycles: Sequence[Cycle]) -> np.ndarray:
     if not (cycles and closed.any() and len(others)):
         return np.zeros(len(values), bool)
     for cycle in cycles:
-        phase = cycle.positions[: len(values)].round().astype(np.intp) % cycle.slots
+        phase = cycle.span(0, len(values)).phase
         share = np.bincount(phase, values == 0) / np.maximum(np.bincount(phase), 1)
         closed &= share[phase] < 0.5
     lowest, usual = np.quantile(others, [0.01, 0.5])

@@ -1,21 +1,17 @@
 """The models that read a channel whole, and so need no windows to train on."""
 
-import warnings
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from qkforecast.arrays import Floats, Ints
-from qkforecast.data.gaps import bridged
-from qkforecast.series.channels import Channel, History
+from qkforecast.series.channels import History
 
 if TYPE_CHECKING:
-    from statsmodels.tsa.exponential_smoothing.ets import ETSModel
+    from qkforecast.series.smoothing import Rates, Smoother
 
 _SEARCHED_SAMPLES = 300
-_LARGEST_CHANGE = 5
-_LEAST_RATE = 1e-4
 
 
 class SeriesModel(Protocol):
@@ -44,7 +40,7 @@ class Persistence:
     prior, costly, note = 0.2, False, ""
 
     def forecast(self, history: History, origins: Ints) -> Floats:
-        last = bridged(history.values[:, : history.targets])[origins, None]
+        last = history.carried[origins, None]
         return last.repeat(history.steps, axis=1)
 
 
@@ -55,12 +51,14 @@ class SeasonalNaive:
 
     def forecast(self, history: History, origins: Ints) -> Floats:
         forecasts = Persistence().forecast(history, origins)
-        values = bridged(history.values[:, : history.targets])
-        for target, channel in enumerate(history.channels[: history.targets]):
-            if channel.form.cycles:
-                cycle = max(channel.form.cycles, key=lambda one: one.period)
-                sources = cycle.same_phase(origins, history.ahead(origins))
-                forecasts[:, :, target] = values[sources, target]
+        longest = [
+            max(form.cycles, key=lambda one: one.period, default=None)
+            for form in history.forms[: history.targets]
+        ]
+        for cycle in filter(None, set(longest)):
+            targets = [target for target, own in enumerate(longest) if own is cycle]
+            sources = cycle.same_phase(origins, history.ahead(origins))
+            forecasts[:, :, targets] = history.carried[sources[:, :, None], targets]
         return forecasts
 
 
@@ -73,19 +71,13 @@ class _Deseasoned(ABC):
     costly, note = False, ""
 
     def forecast(self, history: History, origins: Ints) -> Floats:
-        parts = []
-        for target, channel in enumerate(history.channels[: history.targets]):
-            samples = np.arange(origins[-1] + 1)
-            values = channel.deseasoned(history.values[samples, target], samples)
-            mean, size = np.nanmean(values[: history.known]), _size(values[: history.known])
-            levels = bridged((values[:, None] - mean) / size)[:, 0]
-            lines = self._lines(history, target, levels, origins)
-            parts.append(channel.reseasoned(mean + size * lines, history.ahead(origins)))
-        return np.stack(parts, axis=2)
+        plain = history.plain
+        lines = plain.mean + plain.size * self._lines(history, origins)
+        return history.reseasoned(lines, history.ahead(origins))
 
     @abstractmethod
-    def _lines(self, history: History, target: int, levels: Floats, origins: Ints) -> Floats:
-        """(origins, steps) from one target's standardised `levels`."""
+    def _lines(self, history: History, origins: Ints) -> Floats:
+        """(origins, steps, targets), in the units of `history.plain.levels`."""
 
 
 class Drift(_Deseasoned):
@@ -93,64 +85,43 @@ class Drift(_Deseasoned):
 
     prior = 1.0
 
-    def _lines(self, history: History, target: int, levels: Floats, origins: Ints) -> Floats:
-        slope = _mean_change(levels[: history.known], history.channels[target])
-        return levels[origins, None] + slope * np.arange(1, history.steps + 1)
+    def _lines(self, history: History, origins: Ints) -> Floats:
+        steps = np.arange(1, history.steps + 1)[:, None]
+        return history.plain.levels[origins, None] + history.plain.mean_change * steps
 
 
 class _Smoothing(_Deseasoned):
-    """Exponential smoothing of a level and a slope, by statsmodels.
+    """Exponential smoothing of a level and a slope.
 
     The search for the rates is most of the work, so the backtest keeps those of its first fold.
     """
 
-    _damped = False
-
     def __init__(self) -> None:
-        self._rates: dict[int, Floats] = {}
+        self._rates: dict[int, Rates] = {}
 
-    def _lines(self, history: History, target: int, levels: Floats, origins: Ints) -> Floats:
-        past = levels[: history.known]
-        slope = self._slope(past, history.channels[target])
-        recent = past[-_SEARCHED_SAMPLES:]
-        if np.ptp(np.diff(recent)) < 1e-6:
-            # Every rate fits a straight line equally well.
-            return levels[origins, None] + slope * np.arange(1, history.steps + 1)
-        if target not in self._rates or history.known == len(history.values):
-            with warnings.catch_warnings(action="ignore"):
-                self._rates[target] = self._search(recent, slope)
-        rates, first = self._rates[target], len(past) - len(recent)
-        _, states = self._model(levels[first:], slope).smooth(rates, return_raw=True)
-        level, slopes = states[origins - first, :2].T
-        damping = rates[2] if self._damped else 1.0
-        return level[:, None] + np.outer(slopes, np.cumprod([damping] * history.steps).cumsum())
+    def _lines(self, history: History, origins: Ints) -> Floats:
+        from qkforecast.series.smoothing import Smoother
 
-    def _model(self, levels: Floats, slope: float) -> "ETSModel":
-        from statsmodels.tsa.exponential_smoothing.ets import ETSModel
+        first, levels = max(0, history.known - _SEARCHED_SAMPLES), history.plain.levels
+        recent, start = levels[first : history.known], self._slopes(history)
+        level, slope = levels[origins], np.tile(start, (len(origins), 1))
+        damping = np.ones(history.targets)
+        # Every rate fits a straight line equally well.
+        for target in np.flatnonzero(np.ptp(np.diff(recent, axis=0), axis=0) >= 1e-6).tolist():
+            if target not in self._rates or history.known == len(history.values):
+                self._rates[target] = self._search(Smoother(recent[:, target], start[target]))
+            rates = self._rates[target]
+            states = Smoother(levels[first : origins[-1] + 1, target], start[target]).states(rates)
+            level[:, target], slope[:, target] = states[origins - first].T
+            damping[target] = rates.damping
+        reach = np.cumsum(damping ** np.arange(1, history.steps + 1)[:, None], axis=0)
+        return level[:, None] + slope[:, None] * reach
 
-        # A short past cannot place the first slope by likelihood: it would extrapolate a swing.
-        return ETSModel(
-            levels,
-            trend="add",
-            damped_trend=self._damped,
-            initialization_method="known",
-            initial_level=levels[:3].mean() - 2 * slope,
-            initial_trend=slope,
-        )
-
-    def _slope(self, past: Floats, channel: Channel) -> float:
-        return _mean_change(past, channel)
+    def _slopes(self, history: History) -> Floats:
+        return history.plain.mean_change
 
     @abstractmethod
-    def _search(self, past: Floats, slope: float) -> Floats:
-        """The rates of the level and of the slope, and the damping if there is any."""
-
-    def _likeliest(
-        self, past: Floats, slope: float, bounds: dict[str, tuple[float, float]]
-    ) -> Floats:
-        model = self._model(past, slope)
-        model.set_bounds(bounds)
-        return np.asarray(model.fit(disp=False, return_params=True, factr=1e10))
+    def _search(self, smoother: "Smoother") -> "Rates": ...
 
 
 class Theta(_Smoothing):
@@ -158,14 +129,13 @@ class Theta(_Smoothing):
 
     prior = 0.5
 
-    def _slope(self, past: Floats, channel: Channel) -> float:
-        return np.polyfit(np.arange(len(past)), past, 1)[0] / 2 if channel.form.trending else 0.0
+    def _slopes(self, history: History) -> Floats:
+        times = np.arange(history.known) - (history.known - 1) / 2
+        slopes = times @ history.plain.levels[: history.known] / (times @ times)
+        return np.where(history.trending[: history.targets], slopes / 2, 0.0)
 
-    def _search(self, past: Floats, slope: float) -> Floats:
-        from statsmodels.tsa.forecasting.theta import ThetaModel
-
-        rate = ThetaModel(past, period=1, deseasonalize=False).fit().params["alpha"]
-        return np.array([max(rate, _LEAST_RATE), 0.0])
+    def _search(self, smoother: "Smoother") -> "Rates":
+        return smoother.theta_rates()
 
 
 class ETS(_Smoothing):
@@ -173,19 +143,17 @@ class ETS(_Smoothing):
 
     prior = 1.0
 
-    def _search(self, past: Floats, slope: float) -> Floats:
-        return self._likeliest(past, slope, {"smoothing_trend": (0.0, 0.0)})
+    def _search(self, smoother: "Smoother") -> "Rates":
+        return smoother.level_rates()
 
 
 class DampedETS(_Smoothing):
     """A smoothed level, plus a smoothed slope that fades."""
 
     prior = 1.0
-    _damped = True
 
-    def _search(self, past: Floats, slope: float) -> Floats:
-        bounds = {"smoothing_trend": (_LEAST_RATE, 0.15), "damping_trend": (0.9, 0.98)}
-        return self._likeliest(past, slope, bounds)
+    def _search(self, smoother: "Smoother") -> "Rates":
+        return smoother.damped_rates()
 
 
 SERIES_MODELS: dict[str, type[SeriesModel]] = {
@@ -196,18 +164,3 @@ SERIES_MODELS: dict[str, type[SeriesModel]] = {
     "ets": ETS,
     "damped": DampedETS,
 }
-
-
-def _size(values: Floats) -> float:
-    # What is left of an exact season is rounding, which must not be magnified.
-    return float(max(np.nanstd(values), 1e-6 * np.nanmax(np.abs(values)))) or 1.0
-
-
-def _mean_change(past: Floats, channel: Channel) -> float:
-    """Zero without a trend. A jump counts only in part, since a shift of level is no slope."""
-    if not channel.form.trending:
-        return 0.0
-    changes = np.diff(past)
-    usual = np.median(changes)
-    limit = _LARGEST_CHANGE * np.abs(changes - usual).mean()
-    return float(np.clip(changes, usual - limit, usual + limit).mean())

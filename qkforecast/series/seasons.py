@@ -1,16 +1,18 @@
 """Cycles that keep their phase: where the calendar puts them, which are there, and their shape."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import median
+from scipy.linalg.lapack import dpotrf
 from scipy.special import fdtrc
 
 from qkforecast.arrays import Floats, Ints
+from qkforecast.series.statistics import median
 
 USUAL_PERIODS = (4, 7, 12, 24, 48, 52, 365.25 / 7, 96, 144, 168, 288, 336, 365.25, 672)
 FEWEST_CYCLES = 2
@@ -22,6 +24,8 @@ _TESTED_HARMONICS = (1, 2, 4, 8, 16)
 _MOST_LAGS = 32
 _SHORT_CYCLE = 12
 _LARGEST_JUMP = 5
+# Below this share of a column's squares, a Cholesky factor has too few digits left.
+_LEAST_PIVOT = 1e-6
 
 
 class Proof(NamedTuple):
@@ -43,6 +47,31 @@ _CALENDAR = Proof(FEWEST_CYCLES, 0.03, 0.4, 0.75, 1.0)
 _USUAL = Proof(2.5, 0.004, 0.4, 0.8, 0.8)
 
 
+class Span:
+    """Consecutive samples of a cycle, with what is the same for every channel there."""
+
+    def __init__(self, positions: Floats, slots: int) -> None:
+        self.positions, self.slots = positions, slots
+        self.phase = positions.round().astype(np.intp) % slots
+        order, counts = np.argsort(self.phase, kind="stable"), np.bincount(self.phase)
+        self._visit = np.empty_like(order)
+        self._visit[order] = np.arange(len(order)) - np.repeat(counts.cumsum() - counts, counts)
+        self._visits = counts.max()
+
+    def medians(self, values: Floats) -> Floats:
+        """For each sample, the median of the known `values` at its phase."""
+        table = np.full((self._visits, self.slots), np.nan)
+        table[self._visit, self.phase] = values
+        return median(table)[self.phase]
+
+    @cached_property
+    def waves(self) -> Floats:
+        """(terms, samples): the cosine and the sine of each harmonic that is tested."""
+        terms = np.arange(min(self.slots - 1, 2 * _TESTED_HARMONICS[-1]))[:, None]
+        angles = self.positions * (2 * np.pi / self.slots) * (1 + terms // 2)
+        return np.cos(angles - np.pi / 2 * (terms % 2))
+
+
 @dataclass(frozen=True, eq=False)
 class Cycle:
     """A period in samples, cut into `slots` equal phases.
@@ -54,6 +83,7 @@ class Cycle:
     period: float
     positions: Floats
     proof: Proof
+    _spans: dict[tuple[int, int], Span] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def slots(self) -> int:
@@ -62,6 +92,11 @@ class Cycle:
     @classmethod
     def of_rows(cls, period: float, count: int, proof: Proof = _USUAL) -> "Cycle":
         return cls(period, np.arange(count) * (round(period) / period), proof)
+
+    def span(self, first: int, stop: int) -> Span:
+        if (first, stop) not in self._spans:
+            self._spans[first, stop] = Span(self.positions[first:stop], self.slots)
+        return self._spans[first, stop]
 
     def same_phase(self, origins: Ints, samples: Ints) -> Ints:
         """The latest sample up to each origin with the phase of each of its later `samples`."""
@@ -78,13 +113,15 @@ class Cycle:
 class Season:
     """`effects` holds whole cycles of slots from position `first` on; the outer two repeat.
 
-    `share` is the part of the mean cycle's variance that noise does not account for.
+    `share` is the part of the mean cycle's variance that noise does not account for. It was
+    fitted on the first `known` samples.
     """
 
     cycle: Cycle
     first: int
     effects: Floats
     share: float
+    known: int
 
     def at(self, samples: Ints) -> Floats:
         slots, places = self.cycle.slots, self.cycle.positions[samples] - self.first
@@ -142,10 +179,11 @@ def _uneven_cycle(elapsed: Floats) -> Cycle:
     return Cycle(period, elapsed * round(period), _CALENDAR)
 
 
-def find_cycles(values: Floats, candidates: Sequence[Cycle]) -> list[Cycle]:
-    """The `candidates` in which one channel has a season, the surest first."""
-    left = [cycle for cycle in candidates if _cycles_in(values, cycle) >= cycle.proof.cycles]
-    found: list[Cycle] = []
+def find_seasons(values: Floats, candidates: Sequence[Cycle]) -> list[Season]:
+    """One channel's seasons in the `candidates`, the surest first."""
+    known = np.count_nonzero(~np.isnan(values))
+    left = [cycle for cycle in candidates if known / cycle.slots >= cycle.proof.cycles]
+    found: list[Season] = []
     while left and len(found) < _MOST_SEASONS:
         tests = sorted(((*_test(values, cycle), cycle) for cycle in left), key=lambda t: t[:2])
         passed = (cycle for chance, _, cycle in tests if chance <= cycle.proof.chance)
@@ -153,15 +191,11 @@ def find_cycles(values: Floats, candidates: Sequence[Cycle]) -> list[Cycle]:
         season = next(filter(_is_clear, seasons), None)
         if season is None:
             break
-        found.append(season.cycle)
+        found.append(season)
         # A cycle holds every shorter one that divides it, and its own near twins.
         left = [one for one in left if season.cycle.slots % one.slots]
         values = values - season.at(np.arange(len(values)))
     return found
-
-
-def _cycles_in(values: Floats, cycle: Cycle) -> float:
-    return np.count_nonzero(~np.isnan(values)) / cycle.slots
 
 
 def _is_clear(season: Season) -> bool:
@@ -180,9 +214,9 @@ def _test(values: Floats, cycle: Cycle) -> tuple[float, float]:
     which is less for a better fit, breaks ties where the first has underflowed.
     """
     first = max(0, len(values) - max(_TESTED_SAMPLES, _TESTED_CYCLES * cycle.slots))
-    positions = cycle.positions[first : len(values)]
-    steady = _steadied(values[first:], positions, cycle.slots)
-    changes = np.diff(steady, prepend=np.nan)
+    span = cycle.span(first, len(values))
+    steady = _steadied(values[first:], span)
+    changes = _changes(steady)
     known = changes[~np.isnan(changes)]
     if not len(known) or np.ptp(known) <= 1e-9 * np.abs(known).max():
         return 1.0, 0.0
@@ -190,53 +224,70 @@ def _test(values: Floats, cycle: Cycle) -> tuple[float, float]:
         # A few slow swings of a random walk pass for a long season, but their changes do not.
         steady = changes
     lags = int(np.clip(len(steady) // 30, 2, _MOST_LAGS))
+    gaps_before = np.concatenate([[0], np.isnan(steady).cumsum()])
     while True:
-        rows = sliding_window_view(steady, lags + 1)
-        whole = ~np.isnan(rows).any(axis=1)
-        if lags == 1 or whole.mean() > 0.5:
+        whole = gaps_before[lags + 1 :] == gaps_before[: -lags - 1]
+        rows = np.count_nonzero(whole)
+        if lags == 1 or 2 * rows > len(whole):
             break
         lags //= 2
-    rows, positions = rows[whole], positions[lags:][whole]
-    if len(rows) < lags + 6 or not np.ptp(rows):
+    if rows < lags + 6:
         return 1.0, 0.0
-    rows = (rows - rows.mean()) / rows.std()
-    terms = min(cycle.slots - 1, 2 * _TESTED_HARMONICS[-1], len(rows) - lags - 4)
-    angles = positions[:, None] * (2 * np.pi / cycle.slots) * (1 + np.arange(terms) // 2)
-    waves = np.cos(angles - np.pi / 2 * (np.arange(terms) % 2))
-    design = np.column_stack([np.ones(len(rows)), positions, rows[:, :-1], waves, rows[:, -1]])
-    # The last column of R tells what each regressor explains beyond those before it.
-    parts = np.asarray(np.linalg.qr(design, mode="r"))[lags + 2 :, -1] ** 2
-    if parts.sum() < 1e-18 * len(rows):
+    (places,) = np.nonzero(whole)
+    kept = slice(places[0], places[-1] + 1) if places[-1] - places[0] < rows else places
+    lagged = sliding_window_view(steady, len(whole))[:, kept]
+    if lagged.min() == lagged.max():
+        return 1.0, 0.0
+    terms = min(len(span.waves), rows - lags - 4)
+    design = np.empty((lags + terms + 3, rows))
+    centred = np.subtract(lagged, lagged.mean(), out=design[2 : lags + 3])
+    centred /= np.sqrt(np.vdot(centred, centred) / centred.size)
+    design[-1], design[lags + 2 : -1] = centred[-1], span.waves[:terms, lags:][:, kept]
+    design[0], design[1] = 1.0, span.positions[lags:][kept]
+    design[1] -= design[1].mean()
+    parts = _explained(design)[lags + 2 :]
+    if parts.sum() < 1e-18 * rows:
         # The lags alone leave nothing, as where a season repeats exactly.
-        repeats = np.nanstd(steady[cycle.slots :] - steady[: -cycle.slots]) < 1e-6 * np.nanstd(
-            steady
-        )
-        return float(not repeats), cycle.period
-    sizes = np.unique(np.minimum(2 * np.array(_TESTED_HARMONICS), terms))
+        drift = np.nanstd(steady[cycle.slots :] - steady[: -cycle.slots])
+        return float(not drift < 1e-6 * np.nanstd(steady)), cycle.period
+    sizes = np.array(sorted({min(2 * count, terms) for count in _TESTED_HARMONICS}))
     unexplained = np.cumsum(parts[::-1])[::-1][sizes] + 1e-18
-    spare = len(rows) - lags - 2 - sizes
+    spare = rows - lags - 2 - sizes
     ratios = np.cumsum(parts)[sizes - 1] / sizes / (unexplained / spare)
     chance = min(1.0, len(sizes) * fdtrc(sizes, spare, ratios).min())
     return chance, float((unexplained / spare).min() / parts.sum())
 
 
-def _steadied(values: Floats, positions: Floats, slots: int) -> Floats:
+def _explained(design: Floats) -> Floats:
+    """The squares of the last row that each row explains beyond those before it."""
+    gram = design @ design.T
+    factor, failed = dpotrf(gram)
+    if failed or (factor.diagonal() ** 2 < _LEAST_PIVOT * gram.diagonal()).any():
+        factor = np.linalg.qr(design.T, mode="r")
+    return factor[:, -1] ** 2
+
+
+def _changes(values: Floats) -> Floats:
+    changes = np.empty(len(values))
+    changes[0], changes[1:] = np.nan, values[1:] - values[:-1]
+    return changes
+
+
+def _steadied(values: Floats, span: Span) -> Floats:
     """`values` without the jumps and closures that would drown a season.
 
     A change far from the usual one at its phase is cut down. A whole cycle without any change is
     a closure, and becomes a gap.
     """
-    run = np.cumsum(np.diff(values, prepend=np.nan) != 0)
-    values = np.where(np.bincount(run)[run] >= max(slots, 4), np.nan, values)
-    changes = np.diff(values, prepend=np.nan)
+    changes = _changes(values)
+    if not changes.all():
+        run = np.cumsum(changes != 0)
+        values = np.where(np.bincount(run)[run] >= max(span.slots, 4), np.nan, values)
+        changes = _changes(values)
     known = ~np.isnan(changes)
-    if known.any():
-        phases, phase = np.unique(positions[known].round() % slots, return_inverse=True)
-        usual = median(changes[known], phase, np.arange(len(phases)))
-        surprises = changes[known] - usual[phase]
-        limit = _LARGEST_JUMP * np.abs(surprises).mean()
-        changes[known] = surprises - surprises.clip(-limit, limit)
-    return values - np.nancumsum(changes)
+    surprises = np.where(known, changes - span.medians(changes), 0.0)
+    limit = _LARGEST_JUMP * np.abs(surprises).sum() / max(1, np.count_nonzero(known))
+    return values - np.cumsum(surprises - surprises.clip(-limit, limit))
 
 
 def fit_season(values: Floats, cycle: Cycle) -> Season:
@@ -246,11 +297,14 @@ def fit_season(values: Floats, cycle: Cycle) -> Season:
     slots, positions = cycle.slots, cycle.positions[: len(values)]
     last = round(positions[-1])
     start = max(round(positions[0]), last + 1 - _MOST_CYCLES * slots)
-    recent = positions >= start - 0.5
-    steady = _steadied(values[recent], positions[recent], slots)
-    if min(_cycles_in(steady, cycle), (last + 1 - start) / slots) < FEWEST_CYCLES:
-        return Season(cycle, 0, np.zeros(slots), 0.0)
-    even = _on_every_slot(steady, positions[recent], np.arange(start, last + 1), slots)
+    first = int(np.searchsorted(positions, start - 0.5))
+    none = Season(cycle, 0, np.zeros(slots), 0.0, len(values))
+    if min(len(values) - first, last + 1 - start) < FEWEST_CYCLES * slots:
+        return none
+    steady = _steadied(values[first:], cycle.span(first, len(values)))
+    if np.count_nonzero(~np.isnan(steady)) < FEWEST_CYCLES * slots:
+        return none
+    even = _on_every_slot(steady, positions[first:], np.arange(start, last + 1), slots)
     cycles = len(even) // slots
     # The shape is a local mean over this many cycles, so it follows a season that changes.
     span, jump = max(9, cycles // 2) | 1, 1 + slots // 8
@@ -265,7 +319,8 @@ def fit_season(values: Floats, cycle: Cycle) -> Season:
     noise = np.bincount(octave, observed.var(axis=0, ddof=1)) / len(observed)
     signal = np.maximum(power - noise, 0)
     effects = np.fft.irfft(shapes * np.r_[0, (signal / power)[octave]], slots)
-    return Season(cycle, last + 1 - cycles * slots, effects.ravel(), signal.sum() / power.sum())
+    share = signal.sum() / power.sum()
+    return Season(cycle, last + 1 - cycles * slots, effects.ravel(), share, len(values))
 
 
 def _on_every_slot(values: Floats, positions: Floats, wanted: Ints, slots: int) -> Floats:
@@ -274,7 +329,7 @@ def _on_every_slot(values: Floats, positions: Floats, wanted: Ints, slots: int) 
     values, positions = values[known], positions[known]
     even = np.interp(wanted, positions, values)
     slot = positions.round().astype(np.intp)
-    missing = ~np.isin(wanted, slot)
+    missing = slot[np.searchsorted(slot[:-1], wanted)] != wanted
     if missing.any():
         level = pd.Series(values).rolling(slots, center=True, min_periods=1).mean().to_numpy()
         counts = np.maximum(np.bincount(slot % slots, minlength=slots), 1)

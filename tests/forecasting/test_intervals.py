@@ -23,14 +23,14 @@ def notes(result):
 def test_intervals_are_the_errors_quantiles(level):
     scale = np.array([1.0, 2.0, 3.0])
     errors = np.random.default_rng(0).exponential(size=(20_000, 3)) * scale
-    widths, _ = half_widths(errors, np.arange(20_000), level, growth=0.5)
-    assert widths == pytest.approx(-scale * np.log(1 - level), rel=0.05)
+    widths, _ = half_widths(errors[..., None], np.arange(20_000), level, np.array([0.5]))
+    assert widths[:, 0] == pytest.approx(-scale * np.log(1 - level), rel=0.05)
 
 
 def test_intervals_keep_growing_past_the_backtest():
     errors = np.abs(noise(500, 8))
     errors[:, 2:] = np.nan
-    widths, _ = half_widths(errors, np.arange(500), 0.9, growth=0.5)
+    widths, _ = half_widths(errors[..., None], np.arange(500), 0.9, np.array([0.5]))
     assert widths[7] == pytest.approx(2 * widths[1])
 
 
@@ -97,8 +97,7 @@ def test_models_that_part_ways_widen_the_interval_to_hold_them(apart, disputed):
     history = History(noise(200, 1), 200, [Form((), False, False, False)], 1, 1)
     models = {"up": Constant(0.01, apart), "down": Constant(-0.01, -apart)}
     tested, last = (
-        run_fold(history, origins, models, lambda: None)
-        for origins in (np.arange(50, 199), np.array([199]))
+        run_fold(history, origins, models) for origins in (np.arange(50, 199), np.array([199]))
     )
     backtest = Backtest(models, [tested], history)
     made = Calibration(backtest, backtest.blend(), 0.9).predict(last)

@@ -4,7 +4,7 @@ import pytest
 
 from qkforecast.data.systems import SYSTEMS
 from qkforecast.forecasting.api import forecast
-from qkforecast.series.channels import Channel, find_form
+from qkforecast.series.channels import History, find_form
 from qkforecast.series.seasons import candidate_cycles
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -49,12 +49,12 @@ def test_a_season_is_found_under_a_trend_and_gaps(period):
     season = 3 * np.sin(2 * np.pi * samples / period)
     values = season + samples * 20 / len(samples) + 0.3 * noise(len(samples))
     values[[9, 40, 41]] = np.nan
-    channel = Channel(examined(values), values)
-    assert channel.form.trending
-    assert [cycle.period for cycle in channel.form.cycles] == pytest.approx([period], rel=0.01)
-    assert channel.seasons[0].at(samples) == pytest.approx(season, abs=0.45)
-    restored = channel.restore(channel.adjust(values, samples), samples)
-    assert restored == pytest.approx(values, nan_ok=True)
+    form = examined(values)
+    assert form.trending
+    assert [cycle.period for cycle in form.cycles] == pytest.approx([period], rel=0.01)
+    assert form.seasons[0].at(samples) == pytest.approx(season, abs=0.45)
+    history = History(values[:, None], len(values), [form], 1, 0)
+    assert history.restore(history.adjusted, samples)[:, 0] == pytest.approx(values, nan_ok=True)
 
 
 def test_a_day_and_a_week_are_both_found():

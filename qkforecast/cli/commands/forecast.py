@@ -25,8 +25,7 @@ def forecast(
 
     if out is not None:
         forecast_output(out).check(data)
-    with output.progress("Fitting") as advance:
-        result = api.forecast(data, progress=advance, **options)
+    result = api.forecast(data, **options)
     for note in result.notes:
         output.note(note)
     output.show(result, as_json)
