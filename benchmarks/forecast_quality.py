@@ -1,4 +1,4 @@
-"""The figures of docs/forecast.md.
+"""Figures of docs/results/forecasts.md.
 
 python -m benchmarks.forecast_quality auto [SEEDS]
 python -m benchmarks.forecast_quality coverage [SEEDS]

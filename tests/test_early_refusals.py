@@ -76,7 +76,7 @@ def test_python_refuses_as_early(work, cause):
 
 
 def test_the_first_dask_commands_of_the_docs_listen_on_loopback():
-    text = (Path(__file__).parent.parent / "docs/sweeps.md").read_text("utf-8")
+    text = (Path(__file__).parent.parent / "docs/guides/sweeps.md").read_text("utf-8")
     for program in ("scheduler", "worker"):
         first = re.search(rf"dask {program}.*", text.replace("\\\n", ""))[0]
         assert "--host 127.0.0.1" in first
