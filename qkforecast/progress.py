@@ -201,6 +201,19 @@ def track(
             stage.advance(stage.step)
 
 
+def track_blocks(count: int, size: int, label: str = "") -> Iterator[slice]:
+    """`count` rows in slices of `size` or at least one, as `track` gives items."""
+    size = max(size, 1)
+    if count <= size:  # The usual case, in which a stage would have nothing to tell.
+        yield slice(0, count)
+        return
+    with Stage(label, count) as stage:
+        stage.step = size
+        for start in range(0, count, size):
+            yield (block := slice(start, min(start + size, count)))
+            stage.reach(block.stop)
+
+
 @contextmanager
 def watch_progress(watcher: Watcher | None) -> Iterator[None]:
     """Inside the block, work shows no progress of its own.
