@@ -9,11 +9,14 @@ from qiskit.circuit import ParameterVector
 
 from qkforecast.arrays import Complexes, Floats, Ints
 from qkforecast.circuits.template import RX, RY, Template
-from qkforecast.simulation.statevector import apply_gate
+from qkforecast.progress import track_blocks
+from qkforecast.simulation.packing import from_lanes, in_lanes
+from qkforecast.simulation.statevector import apply_gates
 
 AXES = "XYZ"
 # The angles of an RX and then an RY that turn each axis into Z.
 _TURNS = np.array([[0.0, -pi / 2], [pi / 2, 0.0], [0.0, 0.0]])
+_BLOCK_NUMBERS = 2**17
 
 
 @cache
@@ -30,19 +33,17 @@ def basis_change(qubits: int) -> tuple[Template, Floats]:
 def setting_probabilities(states: Complexes, settings: Ints) -> Floats:
     """(rows, settings, 2**qubits) chances of each bit string, from (settings, qubits) axes."""
     table = np.empty((len(states), len(settings), states.shape[1]))
-    # The rows are the simulator's lanes.
-    real, imag = turned = np.empty((2, *states.T.shape))
-    halves = np.repeat(_TURNS[..., np.newaxis] / 2, len(states), axis=2)
-    cos, sin = np.cos(halves), np.sin(halves)
-    for index, axes in enumerate(settings):
-        real[:], imag[:] = states.real.T, states.imag.T
-        for qubit, axis in enumerate(axes):
-            for turn in np.flatnonzero(_TURNS[axis]):
-                gate = (RX, RY)[turn]
-                apply_gate(real, imag, gate, qubit, qubit, cos[axis, turn], sin[axis, turn])
-        np.square(turned, out=turned)
-        real += imag
-        table[:, index] = real.T
+    qubits = np.arange(settings.shape[1])
+    # X takes an RY and Y an RX, which are the angles of `_TURNS` that are not 0.
+    kinds, angles = np.array([RY, RX]), _TURNS.sum(axis=1)
+    for rows in track_blocks(len(states), _BLOCK_NUMBERS // states.shape[1], "Changing bases"):
+        start, count = in_lanes(states[rows].view(float)), rows.stop - rows.start
+        for index, axes in enumerate(settings):
+            turned, own = start.copy(), qubits[axes < 2]
+            gates = np.column_stack([kinds[axes[own]], own, own])
+            apply_gates(turned, gates, in_lanes(np.tile(angles[axes[own]], (count, 1))))
+            np.square(turned, out=turned)
+            table[rows, index] = from_lanes(turned[::2] + turned[1::2], count)
     return table
 
 

@@ -3,9 +3,12 @@
 import numpy as np
 
 from qkforecast.arrays import Complexes, Floats, Ints
-from qkforecast.circuits.template import CX, CZ, RX, RY, CircuitBatch, PlacedBlock
+from qkforecast.circuits.template import CX, CZ, RX, RZ, CircuitBatch, PlacedBlock
 from qkforecast.compiled import compiled
 from qkforecast.errors import TooCostlyError
+from qkforecast.progress import track_blocks
+from qkforecast.simulation.lanes import load, splat, store
+from qkforecast.simulation.packing import from_lanes, in_lanes
 from qkforecast.simulation.stages import run_in_stages
 from qkforecast.wording import memory_text
 
@@ -13,6 +16,7 @@ MAX_STATEVECTOR_QUBITS = 24
 _MAX_BYTES = 2**31
 # Rows are simulated in blocks of about this many numbers, which stay in cache.
 _BLOCK_NUMBERS = 2**15
+_LONG_NUMBERS = 2**21
 # Short states run side by side, gate after gate. From here on, fusing the gates pays.
 _FUSED_QUBITS = 8
 
@@ -26,15 +30,16 @@ def statevectors(batch: CircuitBatch) -> Complexes:
         states[:, 0] = 1.0
     else:
         states[:] = batch.amplitudes
-    step = max(8, _BLOCK_NUMBERS // size)
-    for start in range(0, len(batch), step):
-        rows, own = batch[start : start + step], states[start : start + step]
+    # Few rows share the cost of a call, until one alone takes long enough to report on.
+    step = max(_BLOCK_NUMBERS // size, min(8, _LONG_NUMBERS // size))
+    for block in track_blocks(len(batch), step, "Simulating circuits"):
+        rows, own = batch[block], states[block]
         angles, done, fresh = rows.gate_angles(), 0, batch.amplitudes is None
         # Each exact block runs in place of the gates that approximate it.
         for placed in template.blocks:
             before = slice(done, placed.gates.start)
             _run(own, template.gates[before], angles[:, before], from_zeros=fresh)
-            for row in range(0, len(own), few := max(1, _BLOCK_NUMBERS * 2**6 // size)):
+            for row in range(0, len(own), few := max(1, _LONG_NUMBERS // size)):
                 part = slice(row, row + few)
                 own[part] = _after_block(own[part], placed, rows[part])
             done, fresh = placed.gates.stop, False
@@ -56,10 +61,9 @@ def _run(states: Complexes, gates: Ints, angles: Floats, *, from_zeros: bool) ->
     if states.shape[1] >= 2**_FUSED_QUBITS:
         run_in_stages(states, gates, angles, from_zeros=from_zeros)
         return
-    half_angles = np.ascontiguousarray(angles.T) / 2
-    real, imag = states.real.T.copy(), states.imag.T.copy()
-    apply_gates(real, imag, gates, np.cos(half_angles), np.sin(half_angles))
-    states.real, states.imag = real.T, imag.T
+    lanes = in_lanes(states.view(float))
+    apply_gates(lanes, gates, in_lanes(angles))
+    states.view(float)[:] = from_lanes(lanes, len(states))
 
 
 def _after_block(states: Complexes, placed: PlacedBlock, batch: CircuitBatch) -> Complexes:
@@ -73,42 +77,37 @@ def _after_block(states: Complexes, placed: PlacedBlock, batch: CircuitBatch) ->
     return np.moveaxis(images.reshape(moved.shape), last, axes).reshape(states.shape)
 
 
-@compiled
-def apply_gates(real: Floats, imag: Floats, gates: Ints, cos: Floats, sin: Floats) -> None:
-    """Run `gates` on (2**qubits, lanes) states; `cos` and `sin` are (gates, lanes), half angle."""
-    for g in range(len(gates)):
-        apply_gate(real, imag, gates[g, 0], gates[g, 1], gates[g, 2], cos[g], sin[g])
+def apply_gates(states: Floats, gates: Ints, angles: Floats) -> None:
+    """Run `gates` in place. The states' parts and the (rows, gates) angles are `in_lanes`."""
+    halves = angles / 2
+    _apply_gates(states, gates, np.cos(halves), np.sin(halves))
 
 
-@compiled(fastmath={"contract"})
-def apply_gate(
-    real: Floats, imag: Floats, kind: int, qubit: int, target: int, cos: Floats, sin: Floats
-) -> None:
-    """Run one gate in place. Lanes are innermost so that the loops vectorise."""
-    size, lanes = real.shape
-    for low in range(size):
-        if low >> target & 1 or (kind >= CX and not low >> qubit & 1):
-            continue
-        high = low | 1 << target
-        re0, im0, re1, im1 = real[low], imag[low], real[high], imag[high]
-        if kind == CZ:
-            for k in range(lanes):
-                re1[k], im1[k] = -re1[k], -im1[k]
-        elif kind == CX:
-            for k in range(lanes):
-                re0[k], im0[k], re1[k], im1[k] = re1[k], im1[k], re0[k], im0[k]
-        elif kind == RY:
-            _turn(re0, re1, cos, sin)
-            _turn(im0, im1, cos, sin)
-        elif kind == RX:
-            _turn(im1, re0, cos, sin)
-            _turn(im0, re1, cos, sin)
-        else:
-            _turn(im0, re0, cos, sin)
-            _turn(re1, im1, cos, sin)
+@compiled(_nrt=False, error_model="numpy")
+def _apply_gates(states: Floats, gates: Ints, cos: Floats, sin: Floats) -> None:
+    """Amplitude i has its real part in slot 2i, and its imaginary part in the next.
 
-
-@compiled(fastmath={"contract"}, inline="always")
-def _turn(x: Floats, y: Floats, cos: Floats, sin: Floats) -> None:
-    for k in range(len(x)):
-        x[k], y[k] = cos[k] * x[k] - sin[k] * y[k], sin[k] * x[k] + cos[k] * y[k]
+    A gate acts on pairs of slots. Most pair like parts of two amplitudes, but RX pairs unlike
+    parts, and RZ the two parts of one.
+    """
+    for g in range(gates.shape[0]):
+        kind, control, target = gates[g, 0], 2 << gates[g, 1], 2 << gates[g, 2]
+        for low in range(states.shape[0]):
+            if low & target or (kind >= CX and not low & control):
+                continue
+            x, y = low, low | target
+            if kind == RX:
+                x, y = (y, x ^ 1) if low & 1 else (x | 1, y)
+            elif kind == RZ:
+                x, y = (y ^ 1, y) if low & 1 else (x | 1, x)
+            for group in range(states.shape[1]):
+                a, b = load(states, (x, group)), load(states, (y, group))
+                if kind == CX:
+                    a, b = b, a
+                elif kind == CZ:
+                    b = splat(0.0) - b
+                else:
+                    c, s = load(cos, (g, group)), load(sin, (g, group))
+                    a, b = c * a - s * b, s * a + c * b
+                store(states, (x, group), a)
+                store(states, (y, group), b)
