@@ -1,13 +1,25 @@
 """Finite shots drawn from known probabilities."""
 
+from collections.abc import Callable
+from functools import lru_cache, partial
+
 import numpy as np
 
 from qkforecast.arrays import Floats
 from qkforecast.backends.base import Backend
 from qkforecast.backends.options import MAX_SHOTS
-from qkforecast.backends.requests import Estimate, Measurements, Overlaps, Request
+from qkforecast.backends.requests import Estimate, Measurements, Request
 from qkforecast.errors import require_integer
 from qkforecast.hashing import derived_seed
+from qkforecast.progress import track_blocks
+from qkforecast.simulation.binomial import binomial
+
+# A block of this many entries stays in cache. Another size would draw other quick shots.
+_BLOCK_ENTRIES = 2**14
+_LABEL = "Drawing shots"
+
+# Counts, from each entry's trials and chance.
+Sampler = Callable[[Floats, Floats], Floats]
 
 
 def request_seed(backend: Backend, seed: int, request: Request) -> int:
@@ -15,8 +27,17 @@ def request_seed(backend: Backend, seed: int, request: Request) -> int:
     return derived_seed(require_integer("seed", seed, 0), backend.fingerprint(), request.digest)
 
 
+def quick_sampler(seed: int, outcome: int) -> Sampler:
+    return partial(binomial, np.random.Generator(np.random.SFC64([seed, outcome])))
+
+
 def draw(
-    request: Request, probabilities: Floats, shots: int, seed: int, pooled: int = 1
+    request: Request,
+    probabilities: Floats,
+    shots: int,
+    seed: int,
+    pooled: int = 1,
+    sampler: Callable[[int, int], Sampler] = quick_sampler,
 ) -> Estimate:
     """Frequencies in place of `probabilities`, which is overwritten to save memory.
 
@@ -24,25 +45,51 @@ def draw(
     has its true distribution, but their errors lack the correlation that shared shots give.
     """
     shots = require_integer("shots", shots, 1, MAX_SHOTS) * pooled
-    generator = np.random.default_rng(seed)
     if isinstance(request, Measurements):
-        chances = probabilities / probabilities.sum(axis=-1, keepdims=True)
-        return Estimate(generator.multinomial(shots, chances) / shots, shots)
-    measured = _measured_entries(request)
-    shots_left: np.ndarray | int = shots
-    chance_left: Floats | float = 1.0
-    # One outcome after another, so that the all-zeros count is the same whatever else is counted.
-    for table in probabilities:
-        chance = table[measured]
-        counts = generator.binomial(shots_left, np.minimum(chance / chance_left, 1.0))
-        table[measured] = counts / shots
-        if isinstance(measured, np.ndarray):
-            table.T[measured] = table[measured]
-        shots_left, chance_left = shots_left - counts, np.maximum(chance_left - chance, 1e-300)
+        _draw_outcomes(probabilities, shots, seed)
+        return Estimate(probabilities, shots)
+    # Each outcome has its own stream, so the all-zeros count is the same whatever else is counted.
+    samplers = [sampler(seed, outcome) for outcome in range(len(probabilities))]
+    if request.diagonal:
+        _draw_pairs(probabilities[:, np.newaxis], shots, samplers, mirror=False)
+    else:
+        _draw_pairs(probabilities, shots, samplers, mirror=request.right is None)
     return Estimate(probabilities, shots)
 
 
-def _measured_entries(request: Overlaps) -> np.ndarray | slice:
-    if request.right is None and not request.diagonal:
-        return ~np.tri(len(request.left), k=-1, dtype=bool)
-    return slice(None)
+def _draw_outcomes(table: Floats, shots: int, seed: int) -> None:
+    generator = np.random.default_rng(seed)
+    for rows in track_blocks(len(table), _BLOCK_ENTRIES // table[0].size, _LABEL):
+        chances = table[rows] / table[rows].sum(axis=-1, keepdims=True)
+        table[rows] = generator.multinomial(shots, chances) / shots
+
+
+def _draw_pairs(tables: Floats, shots: int, samplers: list[Sampler], *, mirror: bool) -> None:
+    """(outcomes, rows, columns). With `mirror`, the entries below the diagonal repeat the others.
+
+    Each outcome is drawn from the shots that those before it left.
+    """
+    outcomes, height, width = tables.shape
+    for rows in track_blocks(height, (1 + mirror) * _BLOCK_ENTRIES // width, _LABEL):
+        columns = slice(rows.start if mirror else 0, width)
+        measured = _upper_entries(rows.stop - rows.start, width - rows.start) if mirror else ...
+        shots_left: Floats | None = None
+        chance_left: Floats | float = 1.0
+        for table, sample in zip(tables, samplers, strict=True):
+            block = table[rows, columns]
+            chances = block[measured].ravel()
+            if shots_left is None:
+                shots_left = np.full(len(chances), float(shots))
+            counts = sample(shots_left, np.minimum(chances / chance_left, 1.0))
+            if outcomes > 1:
+                shots_left -= counts
+                chance_left = np.maximum(chance_left - chances, 1e-300)
+            if mirror:
+                block[measured] = table[columns, rows].T[measured] = counts / shots
+            else:
+                np.divide(counts.reshape(block.shape), shots, out=block)
+
+
+@lru_cache(maxsize=4)
+def _upper_entries(height: int, width: int) -> np.ndarray:
+    return ~np.tri(height, width, k=-1, dtype=bool)

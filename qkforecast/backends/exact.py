@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from qkforecast.backends.base import Backend
-from qkforecast.backends.drawing import draw, request_seed
+from qkforecast.backends.drawing import Sampler, draw, quick_sampler, request_seed
 from qkforecast.backends.requests import Estimate, Measurements, Overlaps, Request
 from qkforecast.errors import InputError
 from qkforecast.simulation.bases import marginals_along, setting_probabilities
@@ -63,7 +63,25 @@ class Shots(Backend):
     def measurements(self, request: Measurements) -> Estimate:
         return self._drawn(request)
 
+    def _sampler(self, seed: int, outcome: int) -> Sampler:
+        return quick_sampler(seed, outcome)
+
     def _drawn(self, request: Request) -> Estimate:
         seed, exact = request_seed(self, self.seed, request), Exact().answer(request)
-        drawn = draw(request, exact.value, self.shots, seed)
+        drawn = draw(request, exact.value, self.shots, seed, sampler=self._sampler)
         return replace(drawn, truncation=exact.truncation) if exact.truncation else drawn
+
+
+class LastingShots(Shots):
+    """Shots that no version may draw differently, for tuning before a paid run.
+
+    A run that resumes tunes again. With other shots it could choose other circuits than those
+    that it has paid for.
+    """
+
+    def fingerprint(self) -> str:
+        return Shots(self.shots, self.seed).fingerprint()
+
+    def _sampler(self, seed: int, outcome: int) -> Sampler:
+        generator = np.random.default_rng(seed)
+        return lambda _, chances: generator.binomial(self.shots, chances).astype(float)

@@ -14,7 +14,7 @@ from sklearn.gaussian_process.kernels import Hyperparameter
 
 from qkforecast.arrays import Floats, finite_array
 from qkforecast.backends.base import Backend
-from qkforecast.backends.exact import Exact, Shots
+from qkforecast.backends.exact import Exact, LastingShots, Shots
 from qkforecast.backends.requests import Estimate, Measurements, Overlaps, Request
 from qkforecast.backends.resolve import resolve_backend
 from qkforecast.circuits.circuit_map import CircuitMap
@@ -329,7 +329,8 @@ def stand_in(backend: Backend, batch: Callable[[], CircuitBatch]) -> Backend:
     circuits = batch()
     samples = require_integer("shots", backend.shots, 1) * backend.tile_count(circuits)
     shots = max(1, round(samples * backend.expected_signal(circuits) ** 2))
-    return Shots(shots, backend.get_params(deep=False).get("seed", 0))
+    kind = LastingShots if backend.spends else Shots
+    return kind(shots, backend.get_params(deep=False).get("seed", 0))
 
 
 def _diagonal_of(request: Request) -> Request:
