@@ -107,6 +107,13 @@ class Stage:
     def advance(self, amount: float = 1) -> None:
         self.reach(self.done + amount)
 
+    @contextmanager
+    def part(self, amount: float = 1) -> Iterator[None]:
+        """The block is the next `amount` of the work."""
+        self.step = amount
+        yield
+        self.advance(amount)
+
     def reach(self, done: float, total: float | None = None) -> None:
         """Say how much is finished, and perhaps what the total now seems to be."""
         if total is not None:
