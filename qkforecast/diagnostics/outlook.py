@@ -24,6 +24,7 @@ from qkforecast.models.folds import gapped_folds, spaced_rows
 from qkforecast.models.forecaster import ALPHAS, KernelForecaster
 from qkforecast.models.kernel_search import Validation, best_params, narrowed
 from qkforecast.models.tuning import Choice, alike
+from qkforecast.models.units import in_units
 
 WINDOWS = 64
 # An entry is resolved once its standard error is this share of the entries' standard deviation.
@@ -136,7 +137,7 @@ def fitted_outlook(model: object, split: Split) -> list[dict[str, float]]:
     figures: list[dict[str, float]] = [{} for _ in split.horizons]
     if isinstance(model, KernelForecaster) and isinstance(model.kernel, QuantumKernel):
         sample = Sample.of(split)
-        sample = sample._replace(windows=model.in_units(sample.windows))
+        sample = sample._replace(windows=in_units(sample.windows, model.units_))
         for choice, places in alike([_choice(one) for one in model.settings_]):
             try:
                 outlook = Outlook(with_params(model.kernel, choice.params), choice.weights, sample)

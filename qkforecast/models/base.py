@@ -1,11 +1,13 @@
 """The base of every model: an estimator from windows to targets, which a study can run."""
 
+from math import prod
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qkforecast.arrays import Floats, finite_array
@@ -14,6 +16,7 @@ from qkforecast.circuits.feature_map import channel_windows
 from qkforecast.data.splits import Split
 from qkforecast.errors import InputError
 from qkforecast.parameters import Estimator, Grid
+from qkforecast.progress import Stage
 
 # Squares of the cubes of larger values, summed over a training set, would overflow.
 MAX_MAGNITUDE = 1e40
@@ -41,6 +44,8 @@ class Forecaster(MultiOutputMixin, RegressorMixin, Estimator):
     history: ClassVar[str] = ""
     # True if it predicts each channel's own future, so that it takes no other targets.
     follows_channels: ClassVar[bool] = False
+    # False if it does not fit a target that any sample of the window may decide.
+    is_general: ClassVar[bool] = True
     # True if it may turn out quantum or classical, so that a verdict counts it on neither side.
     mixes_sides: ClassVar[bool] = False
 
@@ -48,7 +53,18 @@ class Forecaster(MultiOutputMixin, RegressorMixin, Estimator):
 
     def forecast_split(self, split: Split) -> Floats:
         """Fit on the training span, and forecast the test windows: (test, horizons, channels)."""
-        return self.fit(split.train.inputs, split.train.targets).predict(split.test.inputs)
+        train, test = split.train, split.test
+        with Stage(total=2 * len(train) + len(test)) as stage:
+            with stage.part(2 * len(train)):
+                self.fit(train.inputs, train.targets)
+            with stage.part(len(test)):
+                return self.predict(test.inputs)
+
+    def peak_bytes(self, split: Split) -> float:
+        """About the most memory that `forecast_split` takes, with the split and a few copies."""
+        return 4.0 * sum(
+            part.inputs.nbytes + part.targets.nbytes for part in (split.train, split.test)
+        )
 
     def check(self, split: Split) -> None:
         """Raise now what a fit on this split would raise, as far as that takes no real work."""
@@ -71,6 +87,12 @@ class Forecaster(MultiOutputMixin, RegressorMixin, Estimator):
         truth, predicted = (np.reshape(a, (len(predicted), -1)) for a in (y, predicted))
         return float(r2_score(truth, predicted, sample_weight=sample_weight))
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.regressor_tags.poor_score = not self.is_general
+        return tags
+
     def _remember_shapes(self, X: Any, y: Any) -> tuple[Floats, Floats]:
         # A fit that fails must not leave the last one in place.
         self.__dict__.pop("settings_", None)
@@ -86,14 +108,15 @@ class Forecaster(MultiOutputMixin, RegressorMixin, Estimator):
 
     def _new_windows(self, X: Any) -> Floats:
         check_is_fitted(self, "settings_")
+        if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
+            validate_data(self, X, skip_check_array=True, reset=False)
         windows = _windows(X)
         if windows.shape[1:] != self.window_shape_:
             raise InputError(
-                f"X has windows of (channels, samples) = {windows.shape[1:]}, but the model was "
-                f"fitted on {self.window_shape_}. Give windows of that shape."
+                f"X has {windows[0].size} features, but {type(self).__name__} is expecting "
+                f"{prod(self.window_shape_)} features as input, in windows of (channels, samples) "
+                f"= {self.window_shape_}. Give that shape, not {windows.shape[1:]}."
             )
-        if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
-            validate_data(self, X, skip_check_array=True, reset=False)
         return windows
 
     def _shaped(self, predictions: Floats) -> Floats:
@@ -108,7 +131,9 @@ def are_channels(windows: Floats, targets: Floats) -> bool:
 def training_arrays(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
     """X as (M, C, N) and y as (M, H, T)."""
     if y is None:
-        raise InputError("y is None; give the target of each window.")
+        raise InputError(
+            "A fit requires y to be passed, but the target y is None. Give each window's target."
+        )
     windows, targets = _windows(X), _bounded("y", y)
     if not 1 <= targets.ndim <= 3 or len(targets) != len(windows) or targets.size == 0:
         raise InputError(
@@ -123,11 +148,33 @@ def _sized(X: Any) -> Any:
 
 
 def _windows(X: ArrayLike) -> Floats:
-    return channel_windows(_bounded("X", X))
+    """The messages hold the phrases that scikit-learn asks of every estimator."""
+    array = _bounded("X", X)
+    if array.ndim == 1:
+        raise InputError(
+            f"X has shape {array.shape}. Reshape your data to (windows, samples) or (windows, "
+            "channels, samples), and write a single window as [window]."
+        )
+    if 0 in array.shape[1:]:
+        raise InputError(
+            f"X has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required. Give "
+            "each window at least one sample."
+        )
+    return channel_windows(array)
+
+
+class _NotRealError(InputError, TypeError):
+    """Also a TypeError, as scikit-learn raises for entries that are no numbers."""
 
 
 def _bounded(name: str, values: ArrayLike) -> Floats:
-    array = finite_array(name, values)
+    try:
+        array = finite_array(name, values)
+    except InputError as error:
+        if not isinstance(error.__context__, TypeError):
+            raise
+        phrase = " Complex data not supported." if np.iscomplexobj(values) else ""
+        raise _NotRealError(f"{error}{phrase}") from None
     if array.size and (peak := max(array.max(), -array.min())) > MAX_MAGNITUDE:
         raise InputError(f"{name} reaches {peak:g}; the limit is {MAX_MAGNITUDE:g}. Rescale it.")
     return array

@@ -27,6 +27,7 @@ class Persistence(Forecaster):
     """Predicts that every channel keeps its last value."""
 
     follows_channels = True
+    is_general = False
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         self.output_shape_ = self._remember_shapes(X, y)[1].shape[1:]
@@ -71,7 +72,8 @@ class LinearChanges(LinearForecaster):
 
     def fit(self, X: ArrayLike, y: ArrayLike, positions: Ints | None = None) -> Self:
         windows, targets = self._remember_shapes(X, y)
-        return super().fit(X, np.reshape(targets - windows[:, None, :, -1], np.shape(y)), positions)
+        changes = targets - windows[:, None, :, -1]
+        return super().fit(X, self._shaped(changes), positions)
 
     def predict(self, X: ArrayLike) -> Floats:
         last = self._new_windows(X)[:, None, :, -1]

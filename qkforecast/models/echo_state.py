@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from qkforecast.arrays import Floats, Ints, in_chunks
+from qkforecast.arrays import Floats, Ints
 from qkforecast.data.gaps import bridged
 from qkforecast.data.splits import Split
 from qkforecast.errors import require_fraction, require_integer, require_positive
@@ -17,12 +17,12 @@ from qkforecast.models.readout import (
     dense_training_span,
     read_out,
     scaled_history,
+    track_chunks,
 )
 from qkforecast.parameters import Grid
 
 # The slowest setting shrinks an old state by about 0.97 a step, so this many steps forget it.
 WASHOUT = 200
-_CHUNK_STEPS = 4_096
 
 
 class EchoStateNetwork(ReadoutForecaster):
@@ -84,19 +84,20 @@ class EchoStateNetwork(ReadoutForecaster):
         `gap` counts samples here. Afterwards `predict` takes windows of 200 samples.
         """
         self.window_shape_, self.target_shape_ = (values.shape[1], WASHOUT), targets.shape[1:]
-        candidates = (
-            (params, [self._states(values, ends, **params)])
-            for params in self.candidates(*self.window_shape_)
+        readouts = best_readouts(
+            self.candidates(*self.window_shape_),
+            lambda params: [self._states(values, ends, **params)],
+            targets,
+            gapped_folds(ends, self.folds, self.gap),
         )
-        folds = gapped_folds(ends, self.folds, self.gap)
-        return self._keep(best_readouts(candidates, targets, folds), targets)
+        return self._keep(readouts, targets)
 
     def predict_series(self, values: Floats, ends: Ints) -> Floats:
         """(K, H, T) forecasts, each from the samples up to one of `ends`."""
-        parts = in_chunks(ends, _CHUNK_STEPS)
-        return np.concatenate(
-            [read_out(self.readouts_, partial(self._states, values, part)) for part in parts]
-        )
+        parts = []
+        for part in track_chunks(ends, "Forecasting windows"):
+            parts.append(read_out(self.readouts_, partial(self._states, values, part)))
+        return np.concatenate(parts)
 
     def _states(self, values: Floats, ends: Ints, **params: Any) -> Floats:
         reservoir = self._reservoir(values.shape[1], **params)
@@ -104,7 +105,7 @@ class EchoStateNetwork(ReadoutForecaster):
         steps = np.unique(np.maximum(ends[:, None] - np.arange(WASHOUT), 0))
         state: Floats = np.zeros(self.units)
         kept = []
-        for part in in_chunks(steps, _CHUNK_STEPS):
+        for part in track_chunks(steps, "Driving the reservoir"):
             for drive, is_end in zip(
                 reservoir.drive(values[part]), np.isin(part, ends), strict=True
             ):

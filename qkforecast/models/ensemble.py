@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Self
+from functools import partial
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +22,9 @@ from qkforecast.models.blending import backtest_error, blend, require_free
 from qkforecast.models.model import Model
 from qkforecast.models.options import ModelOptions
 from qkforecast.parameters import Grid
+from qkforecast.progress import Stage, track
+
+_Fitted = TypeVar("_Fitted")
 
 # The shares of the training windows at which the two backtest blocks start and end.
 _BLOCKS = ((0.6, 0.8), (0.8, 1.0))
@@ -58,41 +62,51 @@ class Ensemble(Forecaster, ABC):
         if not are_channels(windows, targets):
             members = {k: one for k, one in members.items() if not one.estimator.follows_channels}
 
-        def fitted(member: Model, rows: slice) -> Forecaster:
+        def fitted(rows: slice, member: Model) -> Forecaster:
             return member.build(self.backend, self.seed).fit(windows[rows], targets[rows])
 
+        def backtest(early: slice, late: slice, member: Model) -> Floats:
+            return fitted(early, member).predict(windows[late])
+
         blocks = list(_blocks(len(windows), self.gap))
-        self._choose(
+        self.estimators_ = self._backtest_and_fit(
             members,
-            lambda member: [fitted(member, early).predict(windows[late]) for early, late in blocks],
+            [partial(backtest, early, late) for early, late in blocks],
             np.concatenate([targets[late] for _, late in blocks]),
             sum(late.stop - late.start for _, late in blocks) / (1 + self.gap / 4),
+            partial(fitted, slice(None)),
         )
-        self.estimators_ = {name: fitted(members[name], slice(None)) for name in self._used()}
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
         windows = self._new_windows(X)
-        forecasts = {name: model.predict(windows) for name, model in self.estimators_.items()}
+        forecasts = {}
+        for name in track(self.estimators_, "Models"):
+            forecasts[name] = self.estimators_[name].predict(windows)
         return self._shaped(self._mix(forecasts))
 
     def forecast_split(self, split: Split) -> Floats:
         """Each member sees as much as it does on its own."""
         members = self._configured(split.gap)
 
-        def forecast(member: Model, part: Split) -> Floats:
+        def forecast(part: Split, member: Model) -> Floats:
             return member.fit_predict(part, self.backend, self.seed).predictions
 
         parts = [_inner_split(split, *block) for block in _blocks(len(split.train), split.gap)]
         span = parts[-1].test.ends[-1] - parts[0].test.ends[0] + 1
         truth = np.concatenate([part.test.targets for part in parts])
-        self._choose(
+        forecasts = self._backtest_and_fit(
             members,
-            lambda member: [forecast(member, part) for part in parts],
+            [partial(forecast, part) for part in parts],
             truth,
             min(len(truth), span / max(split.horizons)),
+            partial(forecast, split),
         )
-        return self._mix({name: forecast(members[name], split) for name in self._used()})
+        return self._mix(forecasts)
+
+    def peak_bytes(self, split: Split) -> float:
+        members = self._configured(split.gap).values()
+        return max(member.build(self.backend).peak_bytes(split) for member in members)
 
     def check(self, split: Split) -> None:
         for member in self._configured(split.gap).values():
@@ -107,16 +121,35 @@ class Ensemble(Forecaster, ABC):
             require_free(resolve_backend(backend or "exact"))
         return {member.label: member.configured(self.options, gap=gap) for member in members}
 
-    def _choose(
+    def _backtest_and_fit(
         self,
         members: dict[str, Model],
-        backtest: Callable[[Model], Sequence[Floats]],
+        backtests: Sequence[Callable[[Model], Floats]],
         truth: Floats,
         independent: float,
+        fit: Callable[[Model], _Fitted],
+    ) -> dict[str, _Fitted]:
+        """What `fit` gives for each member that the blend uses."""
+        forecasts: dict[str, list[Floats]] = {name: [] for name in members}
+        fitted = {}
+        # Members differ widely in cost, so only a whole round of them shows the pace.
+        with Stage("Picking models", len(backtests) + 1, counts=False) as stage:
+            for backtest in backtests:
+                with stage.part():
+                    for name in track(members, "Backtesting models"):
+                        forecasts[name].append(backtest(members[name]))
+            self._choose(forecasts, truth, independent)
+            with stage.part():
+                for name in track(self._used(), "Fitting the best"):
+                    fitted[name] = fit(members[name])
+        return fitted
+
+    def _choose(
+        self, forecasts: dict[str, list[Floats]], truth: Floats, independent: float
     ) -> None:
         misses = {
-            name: np.sqrt(np.mean((np.concatenate(backtest(member)) - truth) ** 2, axis=2))
-            for name, member in members.items()
+            name: np.sqrt(np.mean((np.concatenate(blocks) - truth) ** 2, axis=2))
+            for name, blocks in forecasts.items()
         }
         horizons = range(truth.shape[1])
         self.blends_ = []

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import isqrt
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from qkforecast.arrays import Floats, Ints
-from qkforecast.errors import InputError, require_integer
+from qkforecast.arrays import Floats, Ints, in_chunks
 from qkforecast.kernels.tunable import (
     AnyKernel,
     Gram,
@@ -19,27 +18,26 @@ from qkforecast.kernels.tunable import (
     split_exponent,
     with_params,
 )
+from qkforecast.memory import require_memory
+from qkforecast.models.centres import (
+    DEFAULT_LANDMARKS,
+    Landmarks,
+    choose_centres,
+    fit_bytes,
+    measuring_cost,
+)
 from qkforecast.models.feature_ridge import FeatureRidge, whitening
 from qkforecast.models.folds import spaced_rows
 from qkforecast.models.kernel_search import Validation
 from qkforecast.models.ridge import GramRidge
 from qkforecast.models.tuning import Choice, Ridge, alike, require_definite, solve, validate
+from qkforecast.progress import Stage, track
 
-FULL_GRAM_WINDOWS = 2_000
-DEFAULT_LANDMARKS = 800
-MAX_CENTRES = 10_000
-# Entries of all measured matrices together: what "auto" stays under, and what is refused.
-_USUAL_ENTRIES = 6 * 10**7
-MAX_ENTRIES = 3 * 10**8
 _CHUNK_ENTRIES = 2**21
-# A fit on landmarks keeps about this many square matrices for each group of horizons.
-_MOMENT_MATRICES = 12
 # A higher power must cut the validation error to this share. Folds of one span favour a narrow
 # kernel, which on measured series then forecasts the next span worse.
 _POWER_MARGIN = 0.8
 
-# A number of training rows, the rows themselves, "auto", or None for all of them.
-Landmarks = int | Sequence[int] | Ints | str | None
 # A kernel's parameters, and the channel that it is measured on.
 Channel = tuple[dict[str, Any], int]
 
@@ -52,6 +50,7 @@ class _Group:
     horizons: list[int]
     terms: list[tuple[int, float]]  # Index of a measurement, and its weight.
     power: float
+    validated: list[Choice] | None = None  # On the whole matrix, if choosing the power did that.
     coefficients: Floats | None = None
 
 
@@ -82,32 +81,34 @@ class Expansion:
         needed = measured_channels(kernel, choices)
         self._groups = [_group(kernel, one, places, needed) for one, places in alike(choices)]
         self.centres = choose_centres(len(inputs[0]), landmarks, len(needed), len(self._groups))
-        self._measured: list[tuple[Gram, int]] = [
-            (measure(with_params(kernel, params), inputs[channel][self.centres]), channel)
-            for params, channel in needed
-        ]
+        windows, count = len(inputs[0]), len(self.centres)
+        require_memory(
+            fit_bytes(kernel, windows, count, len(needed), len(self._groups)),
+            f"A fit that compares with {count:,} windows",
+            "Use fewer landmarks, channels or horizons.",
+        )
         self._horizons = validation.targets.shape[1]
         validation = validation.for_choices(choices)
         self._shape = validation.targets.shape[1:]
-        name = kernel.exponent if isinstance(kernel, TunableKernel) else None
-        if name and powers and len(self.centres) > 1:
-            rows = spaced_rows(len(self.centres), DEFAULT_LANDMARKS)
-            picked = self.centres[rows]
-            scored = replace(validation, targets=validation.targets[picked], folds=folds_of(picked))
-            self._groups = [
-                part
-                for group in self._groups
-                for part in self._with_powers(group, name, powers, rows, scored)
-            ]
-        if len(self.centres) == len(inputs[0]):
-            self._fit_full(validation)
-        else:
-            self._fit_landmarks(inputs, validation)
+        name = kernel.exponent if isinstance(kernel, TunableKernel) and count > 1 else None
+        measuring, raising = measuring_cost(kernel), 2 if name and powers else 0
+        solving = 1 + 2 * measuring * (windows - count) / count
+        with Stage(total=measuring + raising + solving) as stage:
+            with stage.part(measuring):
+                self._measured = _measure(kernel, needed, inputs, self.centres)
+            if name and powers:
+                with stage.part(raising):
+                    self._choose_powers(name, powers, validation, folds_of)
+            with stage.part(solving):
+                if count == windows:
+                    self._fit_full(validation)
+                else:
+                    self._fit_landmarks(inputs, validation)
 
     def predict(self, inputs: list[Floats]) -> Floats:
         """(K, H, T)."""
         predictions = np.empty((len(inputs[0]), *self._shape))
-        for chunk in self._chunks(len(predictions)):
+        for chunk in self._chunks(len(predictions), "Forecasting windows"):
             fused = self._fused_rows(inputs, chunk)
             for group, rows in zip(self._groups, fused, strict=True):
                 values = (rows @ group.coefficients).reshape(len(rows), len(group.horizons), -1)
@@ -120,8 +121,9 @@ class Expansion:
 
     def rows(self, inputs: list[Floats]) -> list[Floats]:
         """For each horizon, the fused (windows, centres) entries that `predict` works from."""
-        chunks = [self._fused_rows(inputs, chunk) for chunk in self._chunks(len(inputs[0]))]
-        fused = np.concatenate(chunks, axis=1)
+        fused = np.empty((len(self._groups), len(inputs[0]), len(self.centres)))
+        for chunk in self._chunks(len(inputs[0]), "Kernel rows"):
+            fused[:, chunk] = self._fused_rows(inputs, chunk)
         return [
             one
             for h in range(self._horizons)
@@ -145,22 +147,43 @@ class Expansion:
     def _alphas(self, group: _Group, validation: Validation) -> Floats:
         return validation.alphas_from(sum(w * one.least_ridge for one, w in self._terms(group)))
 
-    def _with_powers(
+    def _choose_powers(
+        self,
+        name: str,
+        powers: Sequence[int],
+        validation: Validation,
+        folds_of: Callable[[Ints], Ints],
+    ) -> None:
+        rows = spaced_rows(len(self.centres), DEFAULT_LANDMARKS)
+        picked = self.centres[rows]
+        scored = replace(validation, targets=validation.targets[picked], folds=folds_of(picked))
+        is_whole = len(picked) == len(validation.targets)
+        groups, self._groups = self._groups, []
+        for group in track(groups, "Choosing the power"):
+            if name in group.choice.params:
+                self._groups.append(group)
+                continue
+            for part in self._by_power(group, name, powers, rows, scored):
+                self._groups.append(part if is_whole else replace(part, validated=None))
+
+    def _by_power(
         self, group: _Group, name: str, powers: Sequence[int], rows: Ints, validation: Validation
-    ) -> list[_Group]:
+    ) -> Iterator[_Group]:
         """The group, split by the power that suits each horizon on these `rows` of the centres."""
-        if name in group.choice.params:
-            return [group]
         horizons = np.array(group.horizons)
         targets = validation.targets[:, horizons].reshape(len(rows), -1)
+        terms = [(self._measured[index][0].matrix, weight) for index, weight in group.terms]
+        if len(rows) < len(self.centres):
+            terms = [(matrix[np.ix_(rows, rows)], weight) for matrix, weight in terms]
+        tried: dict[int, tuple[Choice, list[Choice]]] = {}
 
         def errors(power: int) -> Floats:
-            candidate = replace(group, power=power)
-            ridge = GramRidge(self._gram(candidate)[np.ix_(rows, rows)], targets, validation.folds)
-            alphas = self._alphas(candidate, validation)
-            found = np.array(
-                [c.error for c in validate(group.choice, ridge, alphas, len(horizons))]
-            )
+            gram = np.asarray(sum(weight * raised(matrix, power) for matrix, weight in terms))
+            choice = replace(group.choice, params=group.choice.params | {name: power})
+            alphas = self._alphas(replace(group, power=power), validation)
+            ridge = GramRidge(gram, targets, validation.folds)
+            tried[power] = choice, validate(choice, ridge, alphas, len(horizons))
+            found = np.array([one.error for one in tried[power][1]])
             return np.full_like(found, found.sum()) if validation.shared else found
 
         best, least = np.full(len(horizons), powers[0]), errors(powers[0])
@@ -171,64 +194,80 @@ class Expansion:
                 break
             wins, previous = found < _POWER_MARGIN * least, found
             best[wins], least = power, np.where(wins, found, least)
-        return [
-            _Group(
-                replace(group.choice, params=group.choice.params | {name: power}),
-                horizons[best == power].tolist(),
-                group.terms,
-                power,
-            )
-            for power in np.unique(best).tolist()
-        ]
+        for power in np.unique(best).tolist():
+            (choice, validated), own = tried[power], best == power
+            kept = list(compress(validated, own))
+            yield _Group(choice, horizons[own].tolist(), group.terms, power, kept)
 
-    def _chunks(self, count: int) -> Iterator[Ints]:
+    def _chunks(self, count: int, label: str) -> Iterator[Ints]:
         step = max(64, _CHUNK_ENTRIES // (len(self.centres) * len(self._groups)))
-        return (np.arange(start, min(start + step, count)) for start in range(0, count, step))
+        with Stage(label, count) as stage:
+            for chunk in in_chunks(np.arange(count), step):
+                with stage.part(len(chunk)):
+                    yield chunk
 
     def _fused_rows(self, inputs: list[Floats], chunk: Ints) -> Floats:
         """(groups, rows, centres)."""
         fused = np.zeros((len(self._groups), len(chunk), len(self.centres)))
-        for index, (measured, channel) in enumerate(self._measured if len(chunk) else []):
+        weights = [dict(group.terms) for group in self._groups]
+        for index in track(range(len(self._measured) if len(chunk) else 0)):
+            measured, channel = self._measured[index]
             rows = measured.rows(inputs[channel][chunk])
-            for total, group in zip(fused, self._groups, strict=True):
-                if weight := dict(group.terms).get(index):
-                    total += weight * raised(rows, group.power)
+            for total, group, own in zip(fused, self._groups, weights, strict=True):
+                if index in own:
+                    total += own[index] * raised(rows, group.power)
         return fused
 
     def _solve(self, group: _Group, ridge: Ridge, validation: Validation) -> Floats:
         """Pick the group's α on what was measured, and give its coefficients."""
         alphas = self._alphas(group, validation)
-        choices = validate(group.choice, ridge, alphas, len(group.horizons))
+        choices = group.validated or validate(group.choice, ridge, alphas, len(group.horizons))
         require_definite(choices, alphas)
         for horizon, choice in zip(group.horizons, choices, strict=True):
             self.choices[horizon] = choice
         return solve(ridge, choices, self._shape[1])
 
     def _fit_full(self, validation: Validation) -> None:
-        for group in self._groups:
+        for group in track(self._groups, "Ridge regressions"):
             targets = validation.targets[:, group.horizons].reshape(len(self.centres), -1)
             ridge = GramRidge(self._gram(group), targets, validation.folds)
             group.coefficients = self._solve(group, ridge, validation)
 
     def _fit_landmarks(self, inputs: list[Floats], validation: Validation) -> None:
-        grams = [self._gram(group) for group in self._groups]
-        maps = [whitening(gram) for gram in grams]
-        ridges = [
-            FeatureRidge(validation.folds, to_features.shape[1], len(g.horizons) * self._shape[1])
-            for to_features, g in zip(maps, self._groups, strict=True)
-        ]
-        for chunk in self._chunks(len(inputs[0])):
-            # A landmark's row is in the matrix already, and is not paid for again.
-            known = np.isin(chunk, self.centres)
-            fused = self._fused_rows(inputs, chunk[~known])
-            rows = np.empty((len(chunk), len(self.centres)))
-            for index, group in enumerate(self._groups):
-                rows[known] = grams[index][np.searchsorted(self.centres, chunk[known])]
-                rows[~known] = fused[index]
-                targets = validation.targets[chunk[:, None], group.horizons]
-                ridges[index].add(chunk[0], rows @ maps[index], targets.reshape(len(chunk), -1))
-        for group, to_features, ridge in zip(self._groups, maps, ridges, strict=True):
-            group.coefficients = to_features @ self._solve(group, ridge, validation)
+        # For each group: the landmarks' matrix, the map from its rows to features, their moments.
+        parts: list[tuple[_Group, Floats, Floats, FeatureRidge]] = []
+        # In rows. An eigendecomposition costs about as much as two for each landmark.
+        decomposing, rows = 2 * len(self.centres), len(inputs[0])
+        with Stage(total=rows + (1 + len(validation.folds)) * decomposing) as stage:
+            with stage.part(decomposing):
+                for group in track(self._groups, "Landmarks' features"):
+                    to_features = whitening(gram := self._gram(group))
+                    targets = len(group.horizons) * self._shape[1]
+                    ridge = FeatureRidge(validation.folds, to_features.shape[1], targets)
+                    parts.append((group, gram, to_features, ridge))
+            with stage.part(rows):
+                for chunk in self._chunks(rows, "Training windows"):
+                    # A landmark's row is in the matrix already, and is not paid for again.
+                    known = np.isin(chunk, self.centres)
+                    fused = self._fused_rows(inputs, chunk[~known])
+                    entries = np.empty((len(chunk), len(self.centres)))
+                    for (group, gram, to_features, ridge), new in zip(parts, fused, strict=True):
+                        entries[known] = gram[np.searchsorted(self.centres, chunk[known])]
+                        entries[~known] = new
+                        own = validation.targets[chunk[:, None], group.horizons]
+                        ridge.add(chunk[0], entries @ to_features, own.reshape(len(chunk), -1))
+            with stage.part(len(validation.folds) * decomposing):
+                for group, _, to_features, ridge in track(parts, "Ridge regressions"):
+                    group.coefficients = to_features @ self._solve(group, ridge, validation)
+
+
+def _measure(
+    kernel: AnyKernel, needed: list[Channel], inputs: list[Floats], centres: Ints
+) -> list[tuple[Gram, int]]:
+    measured = []
+    for params, channel in track(needed, "Kernel matrices"):
+        measured.append((measure(with_params(kernel, params), inputs[channel][centres]), channel))
+    return measured
 
 
 def measured_channels(kernel: AnyKernel, choices: Sequence[Choice]) -> list[Channel]:
@@ -246,29 +285,3 @@ def _group(kernel: AnyKernel, choice: Choice, horizons: list[int], needed: list[
 
 def _weighted(choice: Choice) -> list[tuple[int, float]]:
     return [(channel, weight) for channel, weight in enumerate(choice.weights) if weight]
-
-
-def choose_centres(windows: int, landmarks: Landmarks, matrices: int = 1, groups: int = 1) -> Ints:
-    """The training rows that carry coefficients; evenly spread in time, unless they are given.
-
-    Memory limits them, so it matters how many `matrices` are measured, for how many `groups` of
-    horizons with settings of their own.
-    """
-    with_moments = matrices + _MOMENT_MATRICES * groups
-    if isinstance(landmarks, str) and landmarks == "auto":
-        fits = windows <= min(FULL_GRAM_WINDOWS, isqrt(_USUAL_ENTRIES // matrices))
-        landmarks = None if fits else min(DEFAULT_LANDMARKS, isqrt(_USUAL_ENTRIES // with_moments))
-    if isinstance(landmarks, list | tuple | range | np.ndarray) and len(landmarks):
-        centres = np.unique([require_integer("A landmark", i, 0, windows - 1) for i in landmarks])
-    else:
-        wanted = windows if landmarks is None else require_integer("landmarks", landmarks, 1)
-        centres = spaced_rows(windows, wanted)
-    count = len(centres)
-    most = min(MAX_CENTRES, isqrt(MAX_ENTRIES // (matrices if count == windows else with_moments)))
-    if count > most:
-        raise InputError(
-            f"Kernel matrices of {count:,} windows are past the limit, which is {most:,} for these "
-            f"channels and horizons. Use at most {isqrt(MAX_ENTRIES // with_moments):,} landmarks, "
-            "or leave their number to the model."
-        )
-    return centres

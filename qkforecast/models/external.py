@@ -13,6 +13,7 @@ from qkforecast.data.splits import Split
 from qkforecast.kernels.quantum import QuantumKernel
 from qkforecast.models.base import Forecaster
 from qkforecast.parameters import components
+from qkforecast.progress import track
 
 _TRIAL_WINDOWS = 24
 
@@ -34,8 +35,8 @@ class ExternalRegressor(Forecaster):
         together = takes.multi_output and (columns.shape[1] > 1 or not takes.single_output)
         parts = [columns] if together else list(columns.T)
         self.regressors_ = [clone(self.regressor, safe=False) for _ in parts]
-        for regressor, part in zip(self.regressors_, parts, strict=True):
-            regressor.fit(rows, part)
+        for place in track(range(len(parts)), "Fitting regressors"):
+            self.regressors_[place].fit(rows, parts[place])
         self.settings_ = [{"params": {}} for _ in range(targets.shape[1])]
         return self
 

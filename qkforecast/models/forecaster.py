@@ -9,6 +9,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
 from qkforecast.arrays import Floats, Ints, finite_array
@@ -29,23 +30,23 @@ from qkforecast.kernels.tunable import (
 )
 from qkforecast.models.base import Diagnostics, Forecaster, TunedSettings, training_arrays
 from qkforecast.models.bounds import Bounds
-from qkforecast.models.expansion import Expansion, Landmarks, choose_centres, measured_channels
+from qkforecast.models.centres import Landmarks, choose_centres, fit_bytes, measuring_cost
+from qkforecast.models.expansion import Expansion, measured_channels
 from qkforecast.models.folds import gapped_folds, spaced_rows
 from qkforecast.models.kernel_search import Validation, narrowed, search_kernel
 from qkforecast.models.probes import gram_diagnostics
 from qkforecast.models.tuning import Choice, alike, describe, require_definite
+from qkforecast.models.units import Units, in_units, standard_units
 from qkforecast.models.weight_search import search_weights, untrained_parts
 from qkforecast.parameters import Grid
+from qkforecast.progress import Stage
+from qkforecast.simulation.lanes import LANES
 
 ALPHAS = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 MAX_CHANNELS = 1_000
 TUNING_WINDOWS = 400
 # With many channels the search takes fewer windows, so that a stack of their matrices stays small.
 _TUNING_ENTRIES = 8 * TUNING_WINDOWS**2
-_SAMPLE_WINDOWS = 2_000
-
-# Each channel's (C, 1) shift and scale.
-Units = tuple[Floats, Floats]
 
 
 class KernelForecaster(Forecaster):
@@ -123,34 +124,51 @@ class KernelForecaster(Forecaster):
         """The settings that `fit` would measure, found without running the kernel's back end."""
         windows, targets = training_arrays(X, y)
         self._check_settings(windows)
-        windows = _in_units(windows, self._units(windows))
+        windows = in_units(windows, self._units(windows))
         return describe(*self._search(windows, targets - self._intercept(targets)))
 
     def trained_weights(self, X: ArrayLike, y: ArrayLike) -> dict[str, list[float]]:
         """The circuit weights that `fit` would train, as parameters of the kernel. Often none."""
         windows, targets = training_arrays(X, y)
         self._check_settings(windows)
-        windows = _in_units(windows, self._units(windows))
+        windows = in_units(windows, self._units(windows))
         return self._train(windows, targets - self._intercept(targets), self._candidates())
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         windows, targets = self._remember_shapes(X, y)
-        self._check_settings(windows)
-        self._refuse_too_wide(windows)
+        # A kernel remembers what it has resolved, and the user's must stay as it was.
+        twin = clone(self)
+        twin._check_settings(windows)
+        twin._refuse_too_wide(windows)
         self._bounds = Bounds(windows, targets, same_units=not self.standardize)
-        self.units_, self.intercept_ = self._units(windows), self._intercept(targets)
-        windows = _in_units(windows, self.units_)
+        self.units_, self.intercept_ = twin._units(windows), self._intercept(targets)
+        windows = in_units(windows, self.units_)
         targets = targets - self.intercept_
         folds_of = partial(gapped_folds, folds=self.folds, gap=self.gap)
         folds, alphas = folds_of(np.arange(len(windows))), checked_alphas(self.alphas)
         validation = Validation(targets, alphas, folds, shared=self.share_settings)
-        inputs, choices = kernel_inputs(self.kernel, windows), self._choices(windows, targets)
-        self.expansion_ = Expansion(
-            self.kernel, inputs, choices, validation, self.landmarks, self.powers(), folds_of
-        )
+        kernel, inputs = twin.kernel, kernel_inputs(twin.kernel, windows)
+        searching, measuring = twin._shares(len(windows), len(inputs))
+        with Stage("Fitting", searching + measuring, counts=False) as stage:
+            with stage.part(searching):
+                choices = twin._choices(windows, targets)
+            with stage.part(measuring):
+                self.expansion_ = Expansion(
+                    kernel, inputs, choices, validation, self.landmarks, twin.powers(), folds_of
+                )
         self.centres_ = self.expansion_.centres
         self.settings_ = describe(self.expansion_.choices, targets)
         return self
+
+    def _shares(self, windows: int, matrices: int) -> tuple[float, float]:
+        """How the time of a fit will roughly divide between its search and the rest."""
+        centres = len(choose_centres(windows, self.landmarks))
+        searched = min(windows, _tuning_windows(matrices))
+        candidates = len(self._candidates()) if self.settings is None else 0
+        # The search runs on a stand-in, which has at most shots.
+        cost = measuring_cost(self.kernel)
+        search = candidates * searched**2 * (1 + matrices * min(cost, 1))
+        return search, self.average * windows * centres * (4 + 2 * matrices * cost)
 
     def _refuse_too_wide(self, windows: Floats) -> None:
         """Before tuning, which runs on a stand-in that may reach further than the back end."""
@@ -166,11 +184,7 @@ class KernelForecaster(Forecaster):
 
     def kernel_inputs(self, windows: Floats) -> list[Floats]:
         """(M, C, N) windows as the fitted kernel takes them."""
-        return kernel_inputs(self.kernel, _in_units(windows, self.units_))
-
-    def in_units(self, windows: Floats) -> Floats:
-        """(M, C, N) windows as the fitted kernel takes them."""
-        return _in_units(windows, self.units_)
+        return kernel_inputs(self.kernel, in_units(windows, self.units_))
 
     def requests(self, X: ArrayLike, y: ArrayLike, new: Floats) -> list[Request]:
         """All that a quantum kernel's back end would run to fit X and then predict `new`.
@@ -178,7 +192,7 @@ class KernelForecaster(Forecaster):
         Nothing runs on it here. `new` is (windows, channels, samples).
         """
         windows, targets = training_arrays(X, y)
-        every = _in_units(np.concatenate([windows, new]), self._units(windows))
+        every = in_units(np.concatenate([windows, new]), self._units(windows))
         choices = self._choices(every[: len(windows)], targets - self._intercept(targets))
         needed, inputs = measured_channels(self.kernel, choices), kernel_inputs(self.kernel, every)
         centres = choose_centres(len(windows), self.landmarks, len(needed), len(alike(choices)))
@@ -213,7 +227,7 @@ class KernelForecaster(Forecaster):
         self._check_settings(train)
         checked_alphas(self.alphas)
         every = np.concatenate([train, split.test.inputs])
-        sample = _in_units(every[spaced_rows(len(every), TUNING_WINDOWS)], self._units(train))
+        sample = in_units(every[spaced_rows(len(every), TUNING_WINDOWS)], self._units(train))
         *earlier, last = self._candidates()
         for part in untrained_parts(self.kernel).values():
             with suppress(DomainError):
@@ -223,10 +237,22 @@ class KernelForecaster(Forecaster):
                 return _try_kernel(with_params(self.kernel, params), sample)
         return _try_kernel(with_params(self.kernel, last), sample)
 
+    def peak_bytes(self, split: Split) -> float:
+        """If one setting gives weight to every channel. A fit asks again once it has tuned."""
+        windows, inputs = len(split.train), len(kernel_inputs(self.kernel, split.train.inputs))
+        matrices = self.average * min(inputs, self.max_channels or inputs)
+        is_auto = isinstance(self.landmarks, str)
+        centres = len(choose_centres(windows, self.landmarks, matrices if is_auto else 1))
+        # Each horizon's winners keep their matrices, beside those being measured and raised.
+        stacks = min(len(self._candidates()), self.average * len(split.horizons)) + 3
+        search = 8 * (stacks * inputs + 2 * LANES) * min(windows, _tuning_windows(inputs)) ** 2
+        fit = fit_bytes(self.kernel, windows, centres, matrices, self.average)
+        return super().peak_bytes(split) + max(search, fit)
+
     def diagnostics(self, split: Split) -> Diagnostics:
         if not isinstance(self.kernel, QuantumKernel):
             return super().diagnostics(split)
-        centres = _in_units(split.train.inputs[self.centres_], self.units_)
+        centres = in_units(split.train.inputs[self.centres_], self.units_)
         return gram_diagnostics(self.kernel, self.expansion_, centres, split.horizons)
 
     def set_params(self, **params: Any) -> Self:
@@ -259,7 +285,7 @@ class KernelForecaster(Forecaster):
     def _units(self, windows: Floats) -> Units | None:
         unit_free = isinstance(self.kernel, TunableKernel) and self.kernel.unit_free
         if self.standardize and (unit_free or (self.grid is None and self.search_grid())):
-            return _standard_units(windows)
+            return standard_units(windows)
         return None
 
     def _intercept(self, targets: Floats) -> Floats:
@@ -297,8 +323,7 @@ class KernelForecaster(Forecaster):
     ) -> tuple[list[Floats], Validation, Floats]:
         """The windows that a search takes, how it scores them, and their targets."""
         matrices = len(kernel_inputs(self.kernel, windows))
-        most = np.clip(np.sqrt(_TUNING_ENTRIES / matrices), 100, TUNING_WINDOWS)
-        rows = spaced_rows(len(windows), int(most))
+        rows = spaced_rows(len(windows), _tuning_windows(matrices))
         inputs, scored = kernel_inputs(self.kernel, windows[rows]), targets[rows]
         validation = Validation(
             narrowed(scored),
@@ -335,6 +360,10 @@ def checked_alphas(alphas: Sequence[float] | None) -> Floats:
     return values
 
 
+def _tuning_windows(matrices: int) -> int:
+    return int(np.clip(np.sqrt(_TUNING_ENTRIES / matrices), 100, TUNING_WINDOWS))
+
+
 def _try_kernel(kernel: AnyKernel, windows: Floats) -> None:
     inputs = kernel_inputs(kernel, windows)
     if not isinstance(kernel, QuantumKernel):
@@ -368,21 +397,6 @@ def _nearest(rows: Ints, centres: Ints) -> Ints | None:
     if len(centres) >= len(rows):
         return None
     return np.unique(np.searchsorted(rows, centres).clip(max=len(rows) - 1))
-
-
-def _standard_units(windows: Floats) -> Units | None:
-    """Channels that are near z-scores stay as they are, so that scaled data is not scaled twice."""
-    sample = windows[spaced_rows(len(windows), _SAMPLE_WINDOWS)]
-    mean, deviation = sample.mean(axis=(0, 2)), sample.std(axis=(0, 2))
-    varies = deviation > 1e-14 * np.abs(mean)
-    off = (np.abs(mean) > 1) | (varies & ((deviation < 0.4) | (deviation > 2.5)))
-    if not off.any():
-        return None
-    return np.where(off, mean, 0.0)[:, None], np.where(off & varies, deviation, 1.0)[:, None]
-
-
-def _in_units(windows: Floats, units: Units | None) -> Floats:
-    return windows if units is None else (windows - units[0]) / units[1]
 
 
 def _plain(value: Any) -> Any:

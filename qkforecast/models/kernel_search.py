@@ -1,6 +1,6 @@
 """A kernel's two-stage search: its parameters at equal weights, then the channels' weights."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement, groupby
 from typing import Any
@@ -13,6 +13,7 @@ from qkforecast.kernels.tunable import AnyKernel, Gram, Raised, measure, split_e
 from qkforecast.models.feature_ridge import whitening
 from qkforecast.models.ridge import GramRidge
 from qkforecast.models.tuning import Choice, Trial, alike, best_trials, validate, winning_choices
+from qkforecast.progress import Stage, track
 
 # Weights come in quarters, so at most four channels can share them.
 WEIGHT_STEPS = 4
@@ -81,17 +82,20 @@ def search_kernel(
     places: int = 1,
 ) -> list[Choice]:
     """Each horizon's best settings, as in `best_trials`. `inputs` has one array per matrix."""
-    trials = _at_equal_weights(kernel, inputs, candidates, validation)
-    winners = best_trials(trials, shared=validation.shared, places=places)
-    choices = winning_choices(winners)
-    validation = validation.for_choices(choices)
-    for _, horizons in alike(choices) if len(inputs) > 1 else ():
-        grams = winners[horizons[0]].kept
-        weights = _weight_candidates(grams, validation, horizons, max_channels)
-        trials = (grams.trial(row, validation, horizons) for row in weights)
-        found = winning_choices(best_trials(trials, shared=validation.shared))
-        for horizon, choice in zip(horizons, found, strict=True):
-            choices[horizon] = choice
+    # In validations. A quantum kernel's matrix costs about as much as one.
+    first, second = len(candidates) * (1 + len(inputs)), 0 if len(inputs) == 1 else 40 + len(inputs)
+    with Stage(total=first + second) as stage:
+        with stage.part(first):
+            winners = _at_equal_weights(kernel, inputs, candidates, validation, places)
+        choices = winning_choices(winners)
+        validation = validation.for_choices(choices)
+        groups = alike(choices) if second else []
+        for _, horizons in groups:
+            with stage.part(second / len(groups)):
+                grams = winners[horizons[0]].kept
+                found = _best_weights(grams, validation, horizons, max_channels)
+            for horizon, choice in zip(horizons, found, strict=True):
+                choices[horizon] = choice
     return choices
 
 
@@ -104,8 +108,8 @@ def best_params(
     """The candidate that stage one picks for all horizons together."""
     if len(candidates) == 1:
         return candidates[0]
-    trials = _at_equal_weights(kernel, inputs, candidates, validation)
-    return best_trials(trials, shared=True)[0].kept.params
+    together = replace(validation, shared=True)
+    return _at_equal_weights(kernel, inputs, candidates, together)[0].kept.params
 
 
 def _at_equal_weights(
@@ -113,10 +117,13 @@ def _at_equal_weights(
     inputs: list[Floats],
     candidates: Sequence[dict[str, Any]],
     validation: Validation,
-) -> Iterator[Trial[Grams]]:
+    places: int = 1,
+) -> list[Trial[Grams]]:
     everywhere, equal = range(validation.targets.shape[1]), np.full(len(inputs), 1 / len(inputs))
-    for grams in _defined(kernel, candidates, inputs):
-        yield grams.trial(equal, validation, everywhere)
+    with Stage("Tuning the kernel", len(candidates)) as stage:
+        defined = _defined(kernel, candidates, inputs, stage)
+        trials = (grams.trial(equal, validation, everywhere) for grams in defined)
+        return best_trials(trials, shared=validation.shared, places=places)
 
 
 def narrowed(targets: Floats) -> Floats:
@@ -127,7 +134,7 @@ def narrowed(targets: Floats) -> Floats:
 
 
 def _defined(
-    kernel: AnyKernel, candidates: Sequence[dict[str, Any]], inputs: list[Floats]
+    kernel: AnyKernel, candidates: Sequence[dict[str, Any]], inputs: list[Floats], stage: Stage
 ) -> Iterator[Grams]:
     """Leaves out a scale that takes the windows outside an angle's domain, unless all do."""
     refused = 0
@@ -135,29 +142,44 @@ def _defined(
         sharing = list(neighbours)
         try:
             tuned = with_params(kernel, base)
-            measured = [measure(tuned, windows) for windows in inputs]
+            measured = [
+                measure(tuned, windows)
+                for windows in track(inputs, "Channels" if inputs[1:] else "")
+            ]
             for params in sharing:
                 _, power = split_exponent(kernel, params)
                 yield Grams(params, [Raised(one, power) for one in measured])
+                stage.advance()
         except DomainError:
+            stage.advance(len(sharing))
             refused += len(sharing)
             if refused == len(candidates):
                 raise
 
 
-def _weight_candidates(
+def _best_weights(
     grams: Grams, validation: Validation, horizons: Sequence[int], max_channels: int
-) -> Floats:
-    """All weights in quarters, for up to four channels.
-
-    With more, the channels are ranked by how well each forecasts alone. The best four share
-    quarters, and the best 8, 16, ... and all of them get equal weights.
-    """
+) -> list[Choice]:
+    """With more than four channels, they are first ranked by how well each forecasts alone."""
     count = len(grams.matrices)
-    ranking = np.arange(count)
-    if count > WEIGHT_STEPS:
-        alone = (grams.trial(row, validation, horizons).choices for row in np.eye(count))
-        ranking = np.argsort([sum(one.error for one in trial) for trial in alone], kind="stable")
+    alone = np.eye(count) if count > WEIGHT_STEPS else []
+    # How many there are does not depend on the ranking.
+    weights = _weight_candidates(np.arange(count), max_channels)
+    with Stage("Weighing the channels", len(alone) + len(weights), counts=False) as stage:
+
+        def trials(rows: Iterable[Floats]) -> Iterator[Trial[Grams]]:
+            for row in rows:
+                yield grams.trial(row, validation, horizons)
+                stage.advance()
+
+        if errors := [sum(one.error for one in trial.choices) for trial in trials(alone)]:
+            weights = _weight_candidates(np.argsort(errors, kind="stable"), max_channels)
+        return winning_choices(best_trials(trials(weights), shared=validation.shared))
+
+
+def _weight_candidates(ranking: Ints, max_channels: int) -> Floats:
+    """The best four channels share quarters, and the best 8, 16, ... and all get equal weights."""
+    count = len(ranking)
     shares = combinations_with_replacement(ranking[:WEIGHT_STEPS].tolist(), WEIGHT_STEPS)
     # Of candidates that tie, the first wins, and it should need the fewest circuits.
     picks = sorted(shares, key=lambda pick: len(set(pick)))

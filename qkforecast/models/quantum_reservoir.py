@@ -36,6 +36,7 @@ class QuantumReservoir(ReadoutForecaster):
         random_state: Draws the circuit's fixed angles.
     """
 
+    is_general = False
     tuning_windows = 400
     searches_elsewhere = True
 

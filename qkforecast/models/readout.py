@@ -1,14 +1,14 @@
 """Linear readouts: the ridge regression behind every model that has explicit features."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.model_selection import ParameterGrid
 
 from qkforecast.arrays import Floats, Ints, in_chunks
@@ -29,6 +29,7 @@ from qkforecast.models.tuning import (
     solve,
     validate,
 )
+from qkforecast.progress import Stage, track
 
 # Relative to a row's mean squared length, so that they suit features of any scale and number.
 RELATIVE_ALPHAS = np.logspace(-8, 2, 11)
@@ -85,28 +86,45 @@ class ReadoutForecaster(Forecaster, ABC):
         windows, targets = self._remember_shapes(X, y)
         positions = np.arange(len(windows)) if positions is None else positions
         rows = spaced_rows(len(windows), self.tuning_windows)
-        readouts = best_readouts(
-            (
-                (params, [self.search_features(windows[rows], **params)])
-                for params in self.candidates(*windows.shape[1:])
-            ),
-            targets[rows],
-            gapped_folds(positions[rows], self.folds, self.gap),
-        )
-        if len(rows) < len(windows) or self.searches_elsewhere:
+        candidates, sample = self.candidates(*windows.shape[1:]), windows[rows]
+        searching = len(candidates) * len(rows)
+        refitting = len(windows) if len(rows) < len(windows) or self.searches_elsewhere else 0
+        with Stage("Fitting", searching + refitting, counts=False) as stage:
+            with stage.part(searching):
+                readouts = best_readouts(
+                    candidates,
+                    lambda params: [self.search_features(sample, **params)],
+                    targets[rows],
+                    gapped_folds(positions[rows], self.folds, self.gap),
+                )
             folds = gapped_folds(positions, self.folds, self.gap)
-            for choice, horizons in alike([readout.choice for readout in readouts]):
-                parts = in_chunks(windows, _CHUNK_ROWS)
-                chunks = map(partial(self.features, **choice.params), parts)
-                refitted = best_readouts([(choice.params, chunks)], targets[:, horizons], folds)
-                for horizon, readout in zip(horizons, refitted, strict=True):
+            groups = alike([readout.choice for readout in readouts]) if refitting else []
+            for choice, horizons in groups:
+                with stage.part(refitting / len(groups)):
+                    features = partial(self._features_in_chunks, windows)
+                    found = best_readouts([choice.params], features, targets[:, horizons], folds)
+                for horizon, readout in zip(horizons, found, strict=True):
                     readouts[horizon] = readout
         return self._keep(readouts, targets)
 
     def predict(self, X: ArrayLike) -> Floats:
-        chunks = in_chunks(self._new_windows(X), _CHUNK_ROWS)
-        parts = [read_out(self.readouts_, partial(self.features, chunk)) for chunk in chunks]
+        parts = []
+        for chunk in track_chunks(self._new_windows(X), "Forecasting windows"):
+            parts.append(read_out(self.readouts_, partial(self.features, chunk)))
         return self._shaped(np.concatenate(parts))
+
+    def peak_bytes(self, split: Split) -> float:
+        """The best candidates keep their folds' moments, and each α has its weights."""
+        window, (horizons, channels) = split.train.inputs[:1], split.train.targets.shape[1:]
+        candidates = self.candidates(*window.shape[1:])
+        width = max(self.search_features(window, **one).shape[1] for one in candidates)
+        kept = 2 * self.folds * min(3, len(candidates)) + 3 * len(RELATIVE_ALPHAS)
+        columns = width + horizons * channels
+        return super().peak_bytes(split) + 8.0 * columns * (kept * width + _CHUNK_ROWS)
+
+    def _features_in_chunks(self, windows: Floats, params: Params) -> Iterator[Floats]:
+        for chunk in track_chunks(windows, "Training windows"):
+            yield self.features(chunk, **params)
 
     def _keep(self, readouts: list[Readout], targets: Floats) -> Self:
         self.readouts_ = readouts
@@ -114,15 +132,30 @@ class ReadoutForecaster(Forecaster, ABC):
         return self
 
 
+def track_chunks(rows: NDArray[Any], label: str) -> Iterator[NDArray[Any]]:
+    """A few thousand rows at a time, as a stage."""
+    chunks = in_chunks(rows, _CHUNK_ROWS)
+    return track(chunks, label, [len(chunk) for chunk in chunks])
+
+
 def best_readouts(
-    candidates: Iterable[tuple[Params, Iterable[Floats]]], targets: Floats, folds: Ints
+    candidates: Sequence[Params],
+    features: Callable[[Params], Iterable[Floats]],
+    targets: Floats,
+    folds: Ints,
 ) -> list[Readout]:
     """For each horizon of (M, H, T) `targets`, the readout of the candidate that validates best.
 
-    A candidate is a set of parameters with the (M, F) features that they give, in chunks of rows.
+    Args:
+        features: A candidate's (M, F) features, in chunks of rows.
     """
-    regressions = (_Regression(*candidate, targets, folds) for candidate in candidates)
-    winners = best_trials(Trial(one.choices, one) for one in regressions)
+
+    def trials() -> Iterator[Trial[_Regression]]:
+        for params in track(candidates, "Tuning" if len(candidates) > 1 else ""):
+            regression = _Regression(params, features(params), targets, folds)
+            yield Trial(regression.choices, regression)
+
+    winners = best_trials(trials())
     solved = {one: one.readouts() for one in dict.fromkeys(trial.kept for trial in winners)}
     return [solved[trial.kept][horizon] for horizon, trial in enumerate(winners)]
 

@@ -10,6 +10,7 @@ from qkforecast.arrays import Floats, Ints
 from qkforecast.data.splits import Split
 from qkforecast.errors import InputError, unknown_name
 from qkforecast.models.base import Forecaster
+from qkforecast.progress import track
 
 
 class SeriesForecaster(Forecaster):
@@ -24,6 +25,7 @@ class SeriesForecaster(Forecaster):
 
     history = "reads every sample, also those before the window"
     follows_channels = True
+    is_general = False
 
     def __init__(self, method: str = "theta", horizons: Sequence[int] | None = None) -> None:
         self.method = method
@@ -37,7 +39,7 @@ class SeriesForecaster(Forecaster):
         return (forecasts - split.mean) / split.std
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        count = self._remember_shapes(X, y)[1].shape[1]
+        count, self._targets = self._remember_shapes(X, y)[1].shape[1:]
         if self.horizons is None or len(self.horizons) != count:
             raise InputError(
                 f"horizons is {self.horizons!r}, but y has {count}. {self.method} continues a "
@@ -47,9 +49,12 @@ class SeriesForecaster(Forecaster):
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
-        windows, last = self._new_windows(X), np.array([self.window_shape_[1] - 1])
-        rows = [self._continued(one.T, last[0] + 1, last, self.horizons or ()) for one in windows]
-        return self._shaped(np.concatenate(rows))
+        windows, horizons = self._new_windows(X), self.horizons or ()
+        forecasts = np.empty((len(windows), len(horizons), self._targets))
+        last = np.array([windows.shape[2] - 1])
+        for row in track(range(len(windows)), "Continuing windows"):
+            forecasts[row] = self._continued(windows[row].T, last[0] + 1, last, horizons)[0]
+        return self._shaped(forecasts)
 
     def _continued(
         self, values: Floats, known: int, origins: Ints, horizons: Sequence[int]
@@ -62,6 +67,8 @@ class SeriesForecaster(Forecaster):
         if self.method not in SERIES_MODELS:
             raise unknown_name("method", self.method, SERIES_MODELS)
         cycles = candidate_cycles(None, len(values) + max(horizons), None)
-        forms = [find_form(channel, cycles, None) for channel in values[:known].T]
+        forms = []
+        for channel in track(values[:known].T, "Seasons of the channels"):
+            forms.append(find_form(channel, cycles, None))
         history = History(values, known, forms, len(forms), max(horizons))
         return SERIES_MODELS[self.method]().forecast(history, origins)[:, np.array(horizons) - 1]

@@ -13,6 +13,7 @@ from qkforecast.kernels.training import STEPS, WEIGHTS, Alignment
 from qkforecast.kernels.tunable import AnyKernel, with_params
 from qkforecast.models.kernel_search import Validation, best_params
 from qkforecast.parameters import components
+from qkforecast.progress import Stage
 
 # Alignment is not the forecast's error, and the last steps can raise that again.
 _STOPS = (3, 10, STEPS)
@@ -51,13 +52,17 @@ def search_weights(
             return sum(one.value(one.start) for one in alignments(params).values())
         return -np.inf
 
-    starts = [best_params(kernel, inputs, candidates, validation)]
-    if (aligned := max(candidates, key=at_start)) not in starts:
-        starts.append(aligned)
-    trials = []
-    for start in starts:
-        paths = {name: one.ascent() for name, one in alignments(start).items()}
-        stops = ({name: path[:steps][-1] for name, path in paths.items()} for steps in _STOPS)
-        trials += [params | weights for weights in stops for params in candidates]
-    best = best_params(kernel, inputs, trials, validation)
+    with Stage("Training the circuit's weights", 10, counts=False) as stage:
+        with stage.part(1):
+            starts = [best_params(kernel, inputs, candidates, validation)]
+            if (aligned := max(candidates, key=at_start)) not in starts:
+                starts.append(aligned)
+        trials = []
+        for start in starts:
+            with stage.part(7 / len(starts)):
+                paths = {name: one.ascent() for name, one in alignments(start).items()}
+            stops = ({name: path[:steps][-1] for name, path in paths.items()} for steps in _STOPS)
+            trials += [params | weights for weights in stops for params in candidates]
+        with stage.part(2):
+            best = best_params(kernel, inputs, trials, validation)
     return {name: best[name] for name in paths}

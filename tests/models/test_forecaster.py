@@ -29,6 +29,7 @@ from qkforecast.errors import InputError
 from qkforecast.kernels.fidelity import FidelityKernel
 from qkforecast.kernels.recency import RecencyKernel
 from qkforecast.models import expansion
+from qkforecast.models.centres import DEFAULT_LANDMARKS
 from qkforecast.models.forecaster import KernelForecaster
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -301,7 +302,7 @@ def test_a_large_set_takes_landmarks_and_bounded_memory():
     score = model.score(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert len(model.centres_) == expansion.DEFAULT_LANDMARKS
+    assert len(model.centres_) == DEFAULT_LANDMARKS
     assert score > 0.999
     assert peak < 8 * len(X) ** 2 / 5
 
@@ -364,7 +365,7 @@ def test_bad_settings(options, message):
 def test_bad_data():
     X, y = smooth(20)
     model = KernelForecaster(RBF()).fit(X, y)
-    with pytest.raises(InputError, match="fitted on"):
+    with pytest.raises(InputError, match=r"expecting 4 features.*\(1, 4\)"):
         model.predict(X[:, :, :3])
     holed = np.where(np.arange(20) == 7, np.nan, y)
     for bad_X, bad_y, message in [

@@ -8,7 +8,7 @@ import numpy as np
 
 from qkforecast.data.splits import Split
 from qkforecast.kernels.quantum import QuantumKernel
-from qkforecast.models.expansion import choose_centres
+from qkforecast.models.centres import choose_centres
 from qkforecast.models.forecaster import KernelForecaster
 from qkforecast.models.model import Model
 from qkforecast.report.export import Row, csv_bytes

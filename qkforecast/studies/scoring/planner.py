@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from qkforecast.backends.base import Backend
 from qkforecast.data.series import Series
 from qkforecast.data.spec import DataSpec
 from qkforecast.data.splits import Split, make_split
@@ -12,8 +13,10 @@ from qkforecast.data.systems import SYSTEMS
 from qkforecast.errors import InputError
 from qkforecast.hashing import digest
 from qkforecast.kernels.mitigation import Mitigation
+from qkforecast.memory import require_memory
 from qkforecast.models.model import Model, Side
 from qkforecast.models.options import ModelOptions
+from qkforecast.progress import track
 from qkforecast.settings import Needs
 from qkforecast.studies import format_1
 from qkforecast.studies.scoring import grams
@@ -24,6 +27,7 @@ from qkforecast.studies.scoring.layout import Cell, Layout, Point, task_label
 from qkforecast.studies.scoring.spec import CompareSpec
 from qkforecast.studies.scoring.task import score_model
 from qkforecast.studies.tasks import Resolved, Task
+from qkforecast.wording import counted
 
 
 class _Prepared(NamedTuple):
@@ -59,7 +63,7 @@ class Planner:
         self._windows: dict[tuple[DataSpec, int, bool], Resolved] = {}
         self._prepared: dict[tuple[object, ...], _Prepared] = {}
         self._hashes: dict[tuple[object, ...], list[str]] = {}
-        self._runnable: set[tuple[object, ...]] = set()
+        self._peaks: dict[tuple[object, ...], float] = {}
         self._data: dict[DataSpec, DataSpec] = {}
         self._gram_bytes = 0
 
@@ -172,8 +176,7 @@ class Planner:
         key = id(prepared), fingerprint, spec.seed_list
         if key in self._hashes:
             return self._hashes[key]
-        if backend is not None:
-            self._require_runnable(prepared.model, backend, self.example(spec))
+        memory = self._checked_peak(prepared.model, backend and backend.backend, self.example(spec))
         draws = model.is_seeded or (backend is not None and backend.meets(Needs.SHOTS))
         further = self._further_settings(model, spec, backend) if backend else {}
         shared = {
@@ -184,7 +187,7 @@ class Planner:
         is_unchanged = not further and (not backend or backend.answers_as_format_1_did)
         name = prepared.format_1_name if is_unchanged else None
         tasks = []
-        for seed in spec.seed_list:
+        for seed in track(spec.seed_list, "Preparing the seeds"):
             windows = self.windows(spec, seed, history=bool(model.estimator.history))
             own_seed = seed if draws else 0
             label = task_label(model.label, backend.label if backend else None, point or {}, seed)
@@ -193,7 +196,7 @@ class Planner:
             )
             settings = {**shared, "windows": windows, "seed": own_seed}
             group = model.label, windows.fingerprint
-            tasks.append(Task(score_model, settings, group, label, former))
+            tasks.append(Task(score_model, settings, group, label, former, memory))
         known = len(self._layout.tasks)
         self._hashes[key] = self._layout.add(tasks)
         if "keep_grams" in further:
@@ -251,10 +254,19 @@ class Planner:
             self._prepared[key] = _Prepared(ready, options, fingerprint, name)
         return self._prepared[key]
 
-    def _require_runnable(self, model: Model, named: NamedBackend, split: Split) -> None:
-        backend = named.backend
-        device = backend.resolved_device()
+    def _checked_peak(self, model: Model, backend: Backend | None, split: Split) -> float:
+        """The bytes that one fit takes. Refuses one that the back end or the memory cannot hold."""
+        device = backend and backend.resolved_device()
         key = model, type(backend), device and device.digest
-        if key not in self._runnable:
-            self._runnable.add(key)
-            model.check_on(backend, split.train.inputs)
+        if key not in self._peaks:
+            if backend is not None:
+                model.check_on(backend, split.train.inputs)
+            with model.blamed():
+                self._peaks[key] = model.build(backend).peak_bytes(split)
+            windows, channels, _ = split.train.inputs.shape
+            require_memory(
+                self._peaks[key],
+                f"Fitting {model.label} to {windows:,} windows of {counted(channels, 'channel')}",
+                "Use fewer --columns, --horizons, --landmarks or --train windows.",
+            )
+        return self._peaks[key]
