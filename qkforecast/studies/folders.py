@@ -13,6 +13,7 @@ from qkforecast.files import user_path
 from qkforecast.report.page import check_folder, write_page
 from qkforecast.report.sections import Section, Table
 from qkforecast.store import RunStore
+from qkforecast.studies.scoring.results import Results
 from qkforecast.studies.study import StudyResults
 
 FIGURE_FORMATS = ("png", "pdf", "svg")
@@ -26,8 +27,6 @@ def load_results(folder: str | Path, kind: str | None = None, *, earlier: int | 
             forecasts, or else the latest of any kind.
         earlier: The number of an earlier study, to read that one.
     """
-    from qkforecast.studies.scoring.results import Results
-
     with RunStore(folder, create=False, earlier=earlier) as store:
         held = [one for one in _held(store) if kind in (None, one.kind)]
         if not held:
@@ -74,10 +73,11 @@ def _held(store: RunStore) -> list[type[StudyResults]]:
     # The IBM back end keeps a journal of its jobs, and no study.
     if "hardware" not in kinds and store.get("ibm.run"):
         kinds.append("hardware_jobs")
-    # A package that holds a spec imports nothing, so its results are sought in results.py.
+    # A results.py comes first, since it need not load the simulators as its study's planning does.
     root = Path(studies.__path__[0])
-    modules = [module.name for module in iter_modules(studies.__path__)]
-    modules += [f"{name}.results" for name in modules if (root / name / "results.py").is_file()]
+    names = [module.name for module in iter_modules(studies.__path__)]
+    modules = [f"{name}.results" for name in names if (root / name / "results.py").is_file()]
+    modules += names
     for kind in kinds:
         for name in sorted(modules, key=lambda name: not name.startswith(kind.split("_")[0])):
             if kind not in StudyResults.kinds:
