@@ -7,6 +7,7 @@ import numpy as np
 
 from qkforecast.arrays import Floats, Ints
 from qkforecast.errors import InputError
+from qkforecast.memory import require_memory
 
 MOST_VALUES = 250_000_000
 """The most numbers in a series, or in the windows cut from it: 2 GB."""
@@ -60,8 +61,10 @@ def scaling(span: Floats, columns: Sequence[str]) -> tuple[Floats, Floats]:
 
 
 def require_room(values: int, what: str) -> None:
+    """Refuse more `values` than the limit, or than fit in memory with two working copies."""
+    remedy = "Use fewer rows or --columns, or lower --train, --test or --window."
     if values > MOST_VALUES:
         raise InputError(
-            f"{what} would hold {values:,} numbers; the limit is {MOST_VALUES:,}. Use fewer "
-            "rows or --columns, or lower --train, --test or --window."
+            f"{what} would hold {values:,} numbers; the limit is {MOST_VALUES:,}. {remedy}"
         )
+    require_memory(3 * 8 * values, what, remedy)

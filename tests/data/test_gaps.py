@@ -154,3 +154,12 @@ def test_a_leading_tilde_is_the_home_folder(tmp_path, monkeypatch):
 def test_a_very_high_value_is_a_code_when_it_comes_twice():
     with pytest.raises(InputError, match="--missing 5000"):
         read(with_cells(wave(200), 5000, [4, 50]).to_csv())
+
+
+def test_a_single_minus_200_is_named_unless_all_amounts_are_round():
+    values = np.r_[wave(30), -200, wave(9)]
+    with pytest.raises(InputError, match="Give --missing -200"):
+        as_series(values)
+    assert np.isnan(as_series(values, missing=-200).values[30, 0])
+    amounts = np.r_[10 * wave(30).round(), -200]
+    assert np.array_equal(as_series(amounts).values[:, 0], amounts)

@@ -294,3 +294,24 @@ def test_any_text_is_read_or_explained(text):
         assert str(error).startswith("standard input: ")
     else:
         assert len(series) >= 2
+
+
+@pytest.mark.parametrize("name", ["v.csv", "v.csv.gz", "v.xlsx"])
+def test_reading_reports_how_much_of_the_file_is_done(name, tmp_path, watching):
+    frame, seen = pd.DataFrame({"v": np.arange(300) % 7 + 0.5}), []
+    (frame.to_excel if name.endswith("xlsx") else frame.to_csv)(tmp_path / name, index=False)
+    with watching("Parsing", lambda done, total: seen.append(done / total)):
+        assert np.array_equal(read_series(tmp_path / name).values, frame)
+    assert seen == sorted(seen) and 0.5 < seen[-1] <= 1
+
+
+def test_a_file_that_cannot_fit_is_refused_before_it_is_parsed(tmp_path, monkeypatch, watching):
+    path, seen = tmp_path / "long.csv", []
+    path.write_text("a,b\n" + "1.5,2.5\n" * 10**6)
+    monkeypatch.setattr("qkforecast.memory.total_memory", lambda: 10**8)
+    with (
+        watching("Parsing", lambda done, total: seen.append(done / total)),
+        pytest.raises(InputError, match=r"Reading 1,000,000 rows would need about"),
+    ):
+        read_series(path)
+    assert max(seen) < 0.2

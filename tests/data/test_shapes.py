@@ -368,3 +368,41 @@ def test_two_values_under_a_header_are_no_years():
         "plan",
         "sold",
     )
+
+
+def test_series_that_follow_each_other_are_joined_aloud_or_refused_if_they_leap():
+    frame = pd.DataFrame({"date": MONTHS, "station": ["a"] * 12 + ["b"] * 12, "v": wave(24)})
+    assert any("Joined the 2 blocks of rows by 'station'" in n for n in read(csv(frame)).notes)
+    frame.loc[12:, "v"] += 100
+    with pytest.raises(InputError, match=r"values leap between them\. Give --id station"):
+        read(csv(frame))
+    assert read(csv(frame), id="station").columns == ("a", "b")
+    assert np.array_equal(read(csv(frame), id="none").values[:, 0], frame["v"])
+
+
+def steps_across(series, steps):
+    values = wave(series * steps).reshape(series, steps)
+    frame = pd.DataFrame(values).add_prefix("t")
+    frame.insert(0, "id", np.arange(series) + 1)
+    return csv(frame), values
+
+
+def test_lines_with_numbers_for_ids_are_series():
+    text, values = steps_across(5, 30)
+    series = read(text)
+    assert series.columns == ("1", "2", "3", "4", "5")
+    assert np.array_equal(series.values, values.T)
+
+
+def test_more_ids_than_steps_leave_it_open_which_way_time_runs():
+    text, values = steps_across(40, 14)
+    with pytest.raises(InputError, match=r"may be times or channels\. Give --id id"):
+        read(text)
+    assert np.array_equal(read(text, id="id").values, values.T)
+    assert np.array_equal(read(text, time="none").values, values)
+    assert np.array_equal(read(text, time="id").values, values)
+
+
+def test_a_few_numbered_channels_beside_a_counter_stay_channels():
+    text, values = steps_across(40, 3)
+    assert np.array_equal(read(text).values, values)

@@ -1,7 +1,9 @@
 """Files as people save them, and arrays and DataFrames, into a `Series`."""
 
 import gzip
+import io
 import zlib
+from math import inf
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,7 +21,9 @@ from qkforecast.data.series import Series
 from qkforecast.data.spec import ReadOptions
 from qkforecast.errors import InputError, blaming
 from qkforecast.files import user_path
+from qkforecast.progress import Stage
 
+_PARSING_SHARE = 0.7
 _DAMAGED = (ValueError, KeyError, EOFError, SyntaxError, BadZipFile, zlib.error)
 _UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".npz", ".zip", ".json", ".pkl", ".h5", ".mat")
 
@@ -35,8 +39,11 @@ def read_series(source: str | PathLike[str] | BinaryIO, **options: Any) -> Serie
     settings = ReadOptions.checked(options, "read_series")
     file = user_path(Path(source)) if isinstance(source, str | PathLike) else source
     name = file.name if isinstance(file, Path) else "standard input"
-    with blaming(name):
-        return to_series(_table(file, settings), name, settings)
+    with blaming(name), Stage(f"Reading {name}", 1, counts=False) as stage:
+        stage.step = _PARSING_SHARE
+        table = _table(file, settings)
+        stage.advance(_PARSING_SHARE)
+        return to_series(table, name, settings)
 
 
 def as_series(data: Any, **options: Any) -> Series:
@@ -77,6 +84,28 @@ def read_numbers(path: Path) -> pd.DataFrame:
     return numbers.dropna(how="all").dropna(how="all", axis="columns")
 
 
+class _Followed(io.BufferedReader):
+    """A file that tells a stage how far it has been read."""
+
+    def __init__(self, path: Path, stage: Stage) -> None:
+        super().__init__(io.FileIO(path))
+        self._stage = stage
+
+    def read(self, size: int | None = -1) -> bytes:
+        content = super().read(size)
+        self._advance(len(content))
+        return content
+
+    def readinto(self, buffer: Any) -> int:
+        count = super().readinto(buffer)
+        self._advance(count)
+        return count
+
+    def _advance(self, count: int) -> None:
+        # The start of a workbook is read twice.
+        self._stage.reach(min(self._stage.done + count, self._stage.total or inf))
+
+
 def _table(file: Path | BinaryIO, options: ReadOptions) -> Table:
     if not isinstance(file, Path):
         return read_text(file, options.decimal)
@@ -84,15 +113,19 @@ def _table(file: Path | BinaryIO, options: ReadOptions) -> Table:
     if suffix in _UNREAD:
         raise InputError(f"{suffix} files are not read. Save it as CSV, .xlsx, Parquet or .npy.")
     try:
-        if suffix in (".xlsx", ".xlsm"):
-            return containers.read_workbook(file, options.sheet)
         if suffix in (".parquet", ".pq"):
             return containers.read_parquet(file)
         if suffix == ".npy":
             return containers.read_npy(file)
-        opener: Any = gzip.open if suffix == ".gz" else open
-        with opener(file, "rb") as stream:
-            return read_text(stream, options.decimal, file.stat().st_size)
+        size = file.stat().st_size
+        with (
+            Stage("Parsing", size or None, counts=False) as stage,
+            _Followed(file, stage) as stream,
+        ):
+            if suffix in (".xlsx", ".xlsm"):
+                return containers.read_workbook(stream, size, options.sheet)
+            text: Any = gzip.GzipFile(fileobj=stream) if suffix == ".gz" else stream
+            return read_text(text, options.decimal, size)
     except InputError:
         raise
     except OSError as error:

@@ -1,6 +1,7 @@
 """Tables whose time runs across the columns, stacked into long format."""
 
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from itertools import product
 from statistics import mode
@@ -17,11 +18,10 @@ from qkforecast.data.reading.numbers import holds_numbers, is_number
 from qkforecast.data.reading.table import Table, column_names, name_words, some_names
 from qkforecast.data.reading.time_column import (
     Role,
-    is_time_name,
-    part_of_time,
     role_of,
     spells_time,
 )
+from qkforecast.data.reading.time_names import CLOCK_WORDS, STEP_WORDS, is_time_name, part_of_time
 from qkforecast.data.spec import ReadOptions
 from qkforecast.errors import InputError
 
@@ -31,6 +31,7 @@ _Time = TypeVar("_Time")
 
 _FEWEST_TIMES, _FEWEST_NUMBERED = 3, 12
 _YEAR = re.compile(r"(\D*)((?:1[5-9]|2[01])\d\d)(?:\.0)?(?:\s*[\[(].*|\s*[a-z*]{1,2})?")
+_STEP_WORDS = CLOCK_WORDS | STEP_WORDS - {"sample"} | {"d", "day", "week"}
 _NUMBERED = re.compile(r"(\D*)(\d{1,14})")
 
 
@@ -87,7 +88,7 @@ def stacked(table: Table, options: ReadOptions, mark: str) -> Table | None:
     # Columns that are asked for by their own names are channels.
     if options.columns and not frame.columns.intersection(options.columns).empty:
         return None
-    part, across = _times_across(frame, mark)
+    part, across = _times_across(frame, options, mark)
     if not across:
         return None
     others = [name for name in frame if name not in across]
@@ -131,7 +132,7 @@ def _with_row_names(
     return frame.assign(row=[f"row {row}" for row in frame.index]), ["row"]
 
 
-def _times_across(frame: pd.DataFrame, mark: str) -> tuple[str, Across]:
+def _times_across(frame: pd.DataFrame, options: ReadOptions, mark: str) -> tuple[str, Across]:
     """What the header names ("time", "month", "hour"…), and that for each of its columns."""
     first = frame.iloc[:, 0]
     header = _Header(list(frame)[0 if holds_numbers(first) else 1 :])
@@ -152,13 +153,32 @@ def _times_across(frame: pd.DataFrame, mark: str) -> tuple[str, Across]:
             "The months run across the columns, but no column gives their calendar year. Give "
             "one named Year, or name the months to take as channels with --columns."
         )
-    if unread or holds_numbers(first) or not first.is_unique:
-        return "", {}
-    # One series a line: a name, and then more values than there are names, or lines that end early.
+    return "time", {} if unread else _steps_across(frame, header, options)
+
+
+def _steps_across(frame: pd.DataFrame, header: _Header, options: ReadOptions) -> Across:
+    """The numbered columns, if each line is a series that its first cell names."""
+    first = frame.iloc[:, 0]
+    timed = bool(header.counts) and header.word in _STEP_WORDS
+    if timed and named_ids(frame, options.id):
+        return _counted(header.counts)
+    # A number in the first column may as well count the rows.
+    numbered = holds_numbers(first)
+    if (numbered and (options.time or not timed or not could_be_id(first))) or not first.is_unique:
+        return {}
+    # There are more values in a line than there are lines, or lines end early.
     ended = frame[[*header.counts]].isna().to_numpy()
     ragged = len({*ended.sum(axis=1)}) > 2 and (ended[:, 1:] >= ended[:, :-1]).all()
     wide = len(header.counts) >= max(_FEWEST_NUMBERED, 0 if ragged else len(frame))
-    return "time", _counted(header.counts) if wide or header.word in ("d", "day", "week") else {}
+    if wide or header.word in ("day", "week") or (header.word == "d" and not numbered):
+        return _counted(header.counts)
+    if timed and len(header.counts) >= _FEWEST_NUMBERED and not options.id:
+        raise InputError(
+            f"The columns {some_names([*header.counts])} may be times or channels. Give --id "
+            f"{shlex.quote(str(first.name))} if each row is a series, or --time none if each "
+            "column is one."
+        )
+    return {}
 
 
 def _parts_across(header: _Header, timely: list[pd.Series], mark: str) -> tuple[str, Across]:
@@ -195,7 +215,8 @@ def _counted(names: Iterable[str]) -> Across:
 def _tells_time(column: pd.Series, mark: str) -> bool:
     role, name = role_of(column, 0, mark), str(column.name)
     if role >= Role.CLOCK:
-        return column.nunique() > 1
+        cells = column.dropna()
+        return bool(len(cells) and (cells != cells.iloc[0]).any())
     named = is_time_name(name) and (role > Role.NONE or bool(part_of_time(name)))
     return named or (role == Role.NUMBER and _holds_years(column)) or _is_within_year(column)
 

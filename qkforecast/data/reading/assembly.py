@@ -26,6 +26,7 @@ from qkforecast.data.series import Series, time_labels
 from qkforecast.data.spec import ReadOptions
 from qkforecast.data.windows import require_room
 from qkforecast.errors import InputError
+from qkforecast.progress import track
 from qkforecast.wording import counted
 
 
@@ -55,18 +56,19 @@ def to_series(table: Table, name: str, options: ReadOptions) -> Series:
     """The series in `table`, with notes on all that was decided on the way."""
     table, time, mark = _with_time(table, options)
     frame, notes = table.frame, table.notes
-    others = frame.drop(columns=[*time.used, *time.unused] if not options.id else time.used)
     if table.all_channels and not options.id:
-        others = others.iloc[:, :0]
-    members = find_members(others, time.times, table.ids, options.id)
+        others = frame.iloc[:, :0]
+    else:
+        others = frame.drop(columns=time.used if options.id else [*time.used, *time.unused])
+    members = find_members(others, time.times, table.ids, options.id, notes)
     channels, groups = choose_channels(table, time, members, options, mark)
 
     wanted = np.isin(members.codes, [channel.member for channel in channels])
     chosen = frame if wanted.all() else frame[wanted]
     columns = list(dict.fromkeys(channel.column for channel in channels))
-    values = {
-        column: read_column(chosen[column], mark, options.missing or ()) for column in columns
-    }
+    values = {}
+    for column in track(columns, "Converting columns"):
+        values[column] = read_column(chosen[column], mark, options.missing or ())
     times = None if time.times is None else time.times[wanted]
     rows = _Rows(chosen.index, times, members.codes[wanted], values)
     if times is not None:
@@ -78,13 +80,15 @@ def to_series(table: Table, name: str, options: ReadOptions) -> Series:
     if rows.times is None:
         if options.resample:
             raise InputError("There is no time column to resample by. Name one with --time.")
-        places = pd.Series(rows.members).groupby(rows.members).cumcount().to_numpy()
+        places = np.empty(len(rows.members), np.intp)
+        for own in _rows_of_members(rows.members).values():
+            places[own] = np.arange(len(places[own]))
         notes.append("There is no time column, so the rows are taken as equally spaced.")
     else:
         notes.append(f"The time is in {some_names(time.used)}.")
         rows, axis = _on_axis(rows, others, time, members, options, notes)
         places = axis.places
-    notes += _gap_notes(rows, markers_in(chosen[columns]))
+    notes += _gap_notes(rows, chosen, columns)
     laid_out = _laid_out(rows, places, channels, average=bool(options.resample))
     names = [channel.name for channel in channels]
     laid_out, names = without_idle_channels(laid_out, names, options.columns or (), notes)
@@ -114,7 +118,7 @@ def _with_time(table: Table, options: ReadOptions) -> tuple[Table, TimeColumns, 
     mark = options.decimal or table.decimal or settle_mark(filled.frame, table.points_may_group)
     if mark == ",":
         table.notes.append("Numbers have a decimal comma.")
-    if len(filled.frame):
+    if len(filled.frame) and not table.all_channels:
         filled = stacked(filled, options, mark) or filled
     require_channels(filled.frame.shape[1])
     if len(filled.frame) < 2:
@@ -141,7 +145,7 @@ def _with_time(table: Table, options: ReadOptions) -> tuple[Table, TimeColumns, 
             "Time runs across the columns, but the rows' own years or dates cannot be read. "
             "Write them as 2024 or 2024-01-31."
         )
-    if time.times is None and not find_members(filled.frame, None, [], options.id).columns:
+    if time.times is None and not find_members(filled.frame, None, [], options.id, []).columns:
         # With no time to say otherwise, an empty row is a sample that was not measured.
         return replace(table, frame=frame), time, mark
     return filled, time, mark
@@ -236,9 +240,10 @@ def _same_time(rows: _Rows, place: int, ids: list[str], other_times: list[str]) 
     )
 
 
-def _gap_notes(rows: _Rows, markers: list[str]) -> list[str]:
+def _gap_notes(rows: _Rows, frame: pd.DataFrame, columns: list[str]) -> list[str]:
     if not (gaps := rows.gaps).any():
         return []
+    markers = markers_in(frame[columns])
     kinds = f"empty, NaN or {some_names(markers)}" if markers else "empty or NaN"
     return [f"Found {counted(gaps.sum(), 'gap')} ({kinds}) in {name_rows(rows.numbers[gaps > 0])}."]
 
@@ -251,9 +256,12 @@ def _laid_out(rows: _Rows, places: Ints, channels: list[Channel], average: bool)
     own = _rows_of_members(rows.members)
     for target, channel in zip(values.T, channels, strict=True):
         part = own.get(channel.member, slice(0))
-        numbers = pd.Series(rows.values[channel.column][part], places[part], copy=False)
-        numbers = numbers.groupby(level=0).mean() if average else numbers
-        target[numbers.index] = numbers
+        numbers = rows.values[channel.column][part]
+        if average:
+            means = pd.Series(numbers, copy=False).groupby(places[part]).mean()
+            target[means.index] = means
+        else:
+            target[places[part]] = numbers
     values.flags.writeable = False
     return values
 

@@ -34,9 +34,11 @@ class Channel:
 def without_text_codes(frame: pd.DataFrame, codes: tuple[str, ...]) -> pd.DataFrame:
     """With an empty cell for each of the `codes` that is no number, such as <1."""
     texts = [code.strip() for code in codes if not is_number(code)]
+    if not texts:
+        return frame
     frame = frame.copy(deep=False)
     for name, column in frame.items():
-        if texts and column.dtype.kind == "O":
+        if column.dtype.kind == "O":
             frame[name] = column.mask(column.astype(str).str.strip().isin(texts))
     return frame
 

@@ -8,6 +8,7 @@ from qkforecast.arrays import Floats
 
 _NINES = re.compile(r"9{2,}(\.9+)?|9\.9{3,}(e\+\d+)?|9{3,}[0-8](\.9+)?")
 _OTHER_CODES = (255, 888, 8888, 3276.7, 6553.5, 32_767, 32_768, 65_535, 2**31 - 1, 2**31)
+_ROUND_CODES = (-100, -200, -1000, -10_000)
 _FILL_VALUES = (1e20, 1e30, 1e35, 1e36, 1e37, 9.96921e36, 3.402823e38)
 _MOST_CODES = 3
 
@@ -23,7 +24,8 @@ def suspected_code(numbers: Floats) -> float | None:
     Zero never is one, nor a positive value below the others: those are closures and idle times.
     """
     ends = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
-    if not any(end and (_is_customary(end) or (numbers == end).sum() > 1) for end in ends):
+    repeated_or_known = (_is_customary(end) or (numbers == end).sum() > 1 for end in ends if end)
+    if not any(repeated_or_known) and ends[0] not in _ROUND_CODES:
         return None
     values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
     for sign in (-1, 1):
@@ -57,6 +59,10 @@ def _stands_apart(size: float, repeats: int, others: Floats, negative: bool) -> 
         return bool(size > 999 and gap > 10 * spread and len(others) >= 10)
     if _is_customary(size) and gap > spread and (varied or (nines and (negative or size >= 999))):
         return True
+    if negative and repeats == 1 and -size in _ROUND_CODES and len(others) >= 10:
+        # Among amounts that are all round, it may be the one loss.
+        far = gap > (1 if others[-1] <= 0 else 10) * spread
+        return bool(far and np.mean(others % 10 == 0) < 0.5)
     if repeats < 2 or not varied:
         return False
     # Two real peaks may be equal by chance.

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -20,8 +20,11 @@ from qkforecast.data.reading.table import (
     require_size,
 )
 from qkforecast.errors import InputError, unknown_name
+from qkforecast.memory import require_memory
 
 MOST_WORKBOOK_BYTES = 100_000_000
+# Each cell is unpacked into Python objects.
+_WORKBOOK_GROWTH = 20
 _TSF_STEPS = {
     "yearly": pd.DateOffset(years=1),
     "quarterly": pd.DateOffset(months=3),
@@ -35,18 +38,17 @@ _TSF_STEPS = {
 }
 
 
-def read_workbook(path: Path, sheet: str | None) -> Table:
+def read_workbook(file: BinaryIO, byte_count: int, sheet: str | None) -> Table:
     """The named sheet, or the one that starts with the most numbers and dates."""
-    if path.stat().st_size > MOST_WORKBOOK_BYTES:
-        raise InputError(
-            f"The workbook is larger than {MOST_WORKBOOK_BYTES // 10**6} MB. "
-            "Save the sheet as CSV or Parquet."
-        )
+    remedy = "Save the sheet as CSV or Parquet."
+    if byte_count > MOST_WORKBOOK_BYTES:
+        raise InputError(f"The workbook is larger than {MOST_WORKBOOK_BYTES // 10**6} MB. {remedy}")
+    require_memory(_WORKBOOK_GROWTH * byte_count, "Reading the workbook", remedy)
     cells: dict[str, Any] = {"header": None, "dtype": object, "keep_default_na": False}
     with warnings.catch_warnings():
         # openpyxl warns of styles and extensions that it drops; only the values matter here.
         warnings.simplefilter("ignore", UserWarning)
-        with pd.ExcelFile(path, engine="openpyxl") as book:
+        with pd.ExcelFile(file, engine="openpyxl") as book:
             if sheet is not None and sheet not in book.sheet_names:
                 raise unknown_name("sheet", sheet, map(str, book.sheet_names))
             heads = {

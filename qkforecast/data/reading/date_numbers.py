@@ -56,8 +56,8 @@ def from_parts(parts: dict[str, Floats]) -> pd.DatetimeIndex:
 
 def is_packed(numbers: Floats) -> bool:
     """Whether the numbers spell dates so plainly that their column's name does not matter."""
-    distinct = np.unique(numbers[:_SAMPLE])
-    if len(distinct) < 4:
+    numbers = numbers[:_SAMPLE]
+    if not len(numbers) or numbers.max() < 10**4 or len(distinct := np.unique(numbers)) < 4:
         return False
     months = _unpacked(distinct, "YYYYmm")
     return any(_unpacked(distinct, layout) is not None for layout in _YEAR_FIRST) or (

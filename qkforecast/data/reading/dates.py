@@ -4,6 +4,7 @@ import re
 import unicodedata
 from contextlib import suppress
 from datetime import date
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -95,6 +96,7 @@ def is_date(text: str) -> bool:
     return any(read_day(day, order) for order in ORDERS)
 
 
+@lru_cache(maxsize=4096)
 def looks_like_time(text: str) -> bool:
     return any(map(str.isdigit, text)) and (is_date(text) or is_clock(text))
 

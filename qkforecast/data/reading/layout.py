@@ -10,7 +10,7 @@ from qkforecast.data.reading.across import is_header_of_times
 from qkforecast.data.reading.dates import looks_like_time
 from qkforecast.data.reading.numbers import MISSING, is_number
 from qkforecast.data.reading.table import Table, joined_names, name_rows, require_size
-from qkforecast.data.reading.time_column import is_time_name
+from qkforecast.data.reading.time_names import is_time_name
 from qkforecast.errors import InputError
 
 HEAD_ROWS = 1000

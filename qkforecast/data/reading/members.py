@@ -11,9 +11,7 @@ from qkforecast.arrays import Ints
 from qkforecast.data.reading.numbers import holds_numbers
 from qkforecast.data.reading.table import name_words
 from qkforecast.data.reading.time_axis import is_unbroken
-from qkforecast.data.reading.time_column import (
-    spells_time,
-)
+from qkforecast.data.reading.time_column import spells_time
 from qkforecast.data.series import column_places
 from qkforecast.errors import InputError
 
@@ -25,6 +23,8 @@ _ID_WORDS = _SERIES_NAMES | {
     *("subject", "patient", "group", "trial", "trajectory"),
     *("country", "geo", "region", "city", "location"),
 }
+# In the sizes that nineteen in twenty changes within a block stay under.
+_LEAP = 3
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,17 @@ class Members:
 
 
 def find_members(
-    frame: pd.DataFrame, times: pd.Index | None, ids: list[str], option: str | None
+    frame: pd.DataFrame,
+    times: pd.Index | None,
+    ids: list[str],
+    option: str | None,
+    notes: list[str],
 ) -> Members:
     """The series that the rows belong to. `frame` holds the columns that tell no time.
 
     They are told apart by the columns in `option`, or by `ids`, or by those that plainly do.
     """
-    ids = ids or (named_ids(frame, option) if option else _plain_ids(frame, times))
+    ids = ids or (named_ids(frame, option) if option else _plain_ids(frame, times, notes))
     return members_by(frame, ids) if ids else Members(np.zeros(len(frame), np.intp), [()], [])
 
 
@@ -91,7 +95,7 @@ def could_be_id(column: pd.Series) -> bool:
     return not holds_numbers(column) or _is_id_name(str(column.name))
 
 
-def _plain_ids(frame: pd.DataFrame, times: pd.Index | None) -> list[str]:
+def _plain_ids(frame: pd.DataFrame, times: pd.Index | None, notes: list[str]) -> list[str]:
     """The columns that name the series, where there can be little doubt."""
     labels = [name for name in frame if could_be_id(frame[name])]
     labels = [name for name in labels if 2 <= frame[name].nunique() <= len(frame) / 3]
@@ -111,9 +115,26 @@ def _plain_ids(frame: pd.DataFrame, times: pd.Index | None) -> list[str]:
             return [name]
         if irregular and _changes(in_time) > 0.3 * len(frame):
             return [name]
+        if times is not None and _is_in_blocks(in_time):
+            notes.append(_joined_blocks(frame.iloc[times.argsort()], name))
     if times is None:
         _require_no_blocks(frame, labels)
     return []
+
+
+def _joined_blocks(in_time: pd.DataFrame, name: str) -> str:
+    """A note that each block of `name` continues the last, or a refusal if the values leap."""
+    starts = np.diff(pd.factorize(in_time[name])[0]) != 0
+    moves = in_time.select_dtypes("number").astype(float).diff().abs().iloc[1:]
+    option = f"--id {shlex.quote(name)} if each is a series of its own"
+    blocks = f"{starts.sum() + 1:,} blocks of rows by {name!r}"
+    usual = moves[~starts].quantile(0.95)
+    if ((moves[starts].median() > _LEAP * usual) & (usual > 0)).any():
+        raise InputError(
+            f"The {blocks} follow each other in time, but the values leap between them. Give "
+            f"{option}, or --id none if each continues the one before."
+        )
+    return f"Joined the {blocks}, which follow each other in time. Give {option}."
 
 
 def _require_no_blocks(frame: pd.DataFrame, labels: list[str]) -> None:

@@ -21,6 +21,7 @@ MISSING = frozenset(
 # Currencies, degrees, and the letters by which statistical offices flag a value as provisional.
 _ORNAMENT = re.compile(r"[$€£¥%]|°[CF]?$|(?<=\d) [bcdefpruz]{1,3}$")
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?")
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _SPELLINGS = {
     mark: re.compile(
@@ -47,7 +48,7 @@ def _marks(text: str) -> list[str]:
 
 
 def is_number(text: str) -> bool:
-    return bool(_marks(text))
+    return bool(_PLAIN_NUMBER.fullmatch(text) or _marks(text))
 
 
 def is_marker(text: str) -> bool:
@@ -65,7 +66,7 @@ def sample_cells(column: pd.Series) -> list[str]:
 def holds_numbers(column: pd.Series) -> bool:
     """Whether most cells are numbers, leaving aside one or two markers that fill many."""
     if column.dtype.kind in "fiu":
-        return bool(column.notna().any())
+        return not pd.isna(column.array).all()
     cells = sample_cells(column)
     markers = set(filter(is_marker, cells))
     if len(markers) <= 2:
@@ -75,7 +76,8 @@ def holds_numbers(column: pd.Series) -> bool:
 
 def markers_in(frame: pd.DataFrame) -> list[str]:
     """The markers in columns of numbers, beyond the usual ones."""
-    texts = (frame[name].dropna().unique() for name in frame if frame[name].dtype.kind == "O")
+    names = [name for name, kind in frame.dtypes.items() if kind.kind == "O"]
+    texts = (frame[name].dropna().unique() for name in names)
     cells = (cell.strip() for column in texts for cell in column if isinstance(cell, str))
     return sorted(set(filter(is_marker, cells)) - MISSING)
 
@@ -89,10 +91,10 @@ def evident_mark(cells: Iterable[str]) -> str | None:
 def settle_mark(frame: pd.DataFrame, points_may_group: bool) -> str:
     """The decimal mark of the numbers that `frame` holds as text, or an error if it is open."""
     marked = {}
-    for name, column in frame.items():
-        if not pd.api.types.is_string_dtype(column.dtype):
+    for name, kind in frame.dtypes.items():
+        if not pd.api.types.is_string_dtype(kind):
             continue
-        texts = column.dropna()
+        texts = frame[name].dropna()
         if texts.dtype == object:
             texts = texts[[isinstance(cell, str) for cell in texts]].astype(str)
         marked[name] = texts[texts.str.contains("[.,]")].drop_duplicates()[:2000]

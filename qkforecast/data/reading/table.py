@@ -10,10 +10,13 @@ import pandas as pd
 from qkforecast.arrays import Ints
 from qkforecast.data.windows import require_room
 from qkforecast.errors import InputError
+from qkforecast.memory import require_memory
 
 MOST_CHANNELS = 1000
 MOST_COLUMNS = 20_000
 """More than the channels, since time may run across the columns."""
+# At the peak of reading. A row has its number, and its time as text and as a date.
+_BYTES_A_CELL, _BYTES_A_ROW = 24, 130
 
 
 @dataclass
@@ -70,6 +73,8 @@ def require_size(rows: int, columns: int) -> None:
     if columns > MOST_COLUMNS:
         require_channels(columns)
     require_room(rows * columns, "The table")
+    size = rows * (_BYTES_A_ROW + _BYTES_A_CELL * columns)
+    require_memory(size, f"Reading {rows:,} rows", "Keep fewer rows or columns in the file.")
 
 
 def require_channels(count: int) -> None:

@@ -4,11 +4,14 @@ import csv
 import io
 import re
 import warnings
+from array import array
 from collections.abc import Iterator
 from itertools import chain, islice, pairwise
+from math import inf
 from statistics import mode
 from typing import BinaryIO
 
+import numpy as np
 import pandas as pd
 from charset_normalizer import from_bytes
 
@@ -30,6 +33,7 @@ _FORMATS = {
 # Left to choose among all code pages, the library misreads most short Western headers.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _HEAD_BYTES = 1 << 20
+_NUMBER_STARTS = frozenset("0123456789-")
 
 # A spreadsheet's #N/A or #DIV/0! is a cell, and a lone # the name of a counter, not a comment.
 _COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?]|[,;]\w)|%|//|```|sep=.$|(Source|Notes?):)")
@@ -118,24 +122,23 @@ class _DataLines(io.TextIOBase):
     def __init__(
         self, lines: Lines, separator: str, width: int, blank_is_gap: bool, header: set[str]
     ) -> None:
-        self.numbers: list[int] = []
+        self.numbers = array("q")
         self.headers: list[int] = []
         self._lines, self._width, self._blank_is_gap = lines, width, blank_is_gap
         self._header = header
         self._spaced = separator == _SPACES
 
     def read(self, size: int | None = -1) -> str:
-        kept, length = [], 0
+        # pandas copies whatever exceeds its request again on every call, so stay well under.
+        kept, room = [], size // 8 if size and size > 0 else inf
         for number, line in self._lines:
-            if not line[:1].isdigit() and self._is_skipped(number, line):
+            if line[:1] not in _NUMBER_STARTS and self._is_skipped(number, line):
                 continue
             if self._spaced:
                 self._check_cells(number, line)
             kept.append(line)
             self.numbers.append(number)
-            length += len(line)
-            # pandas copies whatever exceeds its request again on every call, so stay well under.
-            if size and 0 < size <= 8 * length:
+            if (room := room - len(line)) <= 0:
                 break
         require_size(len(self.numbers), self._width)
         return "".join(kept)
@@ -178,7 +181,7 @@ def _parse(source: _DataLines, separator: str, names: list[str], decimal: str) -
         found = re.search(r"starting at row (\d+)", str(error))
         place = f"Row {source.numbers[int(found[1])]}" if found else "A row"
         raise InputError(f"{place} opens a quote that is never closed. Correct it.") from None
-    frame.index = pd.Index(source.numbers[: len(frame)])
+    frame.index = pd.Index(np.asarray(source.numbers)[: len(frame)])
     return frame
 
 
