@@ -1,12 +1,11 @@
-"""The run folder: studies, task results and hardware jobs in one SQLite file."""
+"""What a run folder holds: studies, task results and hardware jobs."""
 
 import io
 import json
 import platform
-import sqlite3
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
@@ -16,16 +15,12 @@ from typing import Any, NamedTuple, Self
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
-from filelock import FileLock, Timeout
 
-from qkforecast.errors import DamagedRecord, InputError, RunError
-from qkforecast.files import user_path, write_error
+from qkforecast.errors import DamagedRecord, InputError
+from qkforecast.files import user_path
+from qkforecast.run_file import FORMAT_VERSION, RunFile
 
 FILE_NAME = "run.sqlite"
-# Format 2 adds keys to what format 1 held, so a file of either is read as it is.
-FORMAT_VERSION = 2
-_APPLICATION_ID = int.from_bytes(b"qkfc")
-_BUSY_SECONDS = 60
 _PACKAGES = (
     "qkforecast",
     "numba",
@@ -36,22 +31,6 @@ _PACKAGES = (
     "scikit-learn",
     "scipy",
 )
-_SCHEMA = (
-    "CREATE TABLE metadata (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
-    "CREATE TABLE studies (kind TEXT PRIMARY KEY, description TEXT NOT NULL,"
-    " versions TEXT NOT NULL, written TEXT NOT NULL)",
-    # The arrays come last, so that reading a result's values never pages through them.
-    "CREATE TABLE tasks (hash TEXT PRIMARY KEY, label TEXT NOT NULL, seconds REAL NOT NULL,"
-    " error TEXT, result TEXT, arrays BLOB)",
-    f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-)
-# Made when first written to, so a file may lack them. Arrays carry the checksums of their ZIP.
-_OPTIONAL_TABLES = {
-    "checksums": "key TEXT PRIMARY KEY, crc INTEGER NOT NULL",
-    "earlier_studies": "number INTEGER PRIMARY KEY, kind TEXT NOT NULL,"
-    " description TEXT NOT NULL, versions TEXT NOT NULL, written TEXT NOT NULL",
-}
 _STUDY_COLUMNS = "kind, description, versions, written"
 _BROKEN_ZIP = (BadZipFile, EOFError, OSError, RuntimeError, ValueError, zlib.error)
 
@@ -94,10 +73,9 @@ class Record:
         return cls(task_hash, label, seconds, None, to_json(result.values), arrays)
 
 
-class RunStore:
+class RunStore(RunFile):
     """A run folder, or with `folder=None` its twin in memory.
 
-    Every write is a transaction, so a killed process leaves the last complete state behind.
     Reading a record that has changed on disk raises `DamagedRecord`.
 
     Args:
@@ -108,65 +86,11 @@ class RunStore:
     def __init__(
         self, folder: str | Path | None = None, *, create: bool = True, earlier: int | None = None
     ) -> None:
-        self.folder = None if folder is None else user_path(folder)
+        super().__init__(None if folder is None else user_path(folder) / FILE_NAME, create)
         self._studies = "studies"
-        self.path = None if self.folder is None else self.folder / FILE_NAME
-        if self.path is not None:
-            _prepare_folder(self.path, create)
-        with self._explained():
-            self._connection = sqlite3.connect(
-                self.path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None
-            )
-        try:
-            self._check_format()
-            if earlier is not None:
+        if earlier is not None:
+            with self._closed_on_error():
                 self._show_earlier(earlier)
-        except BaseException:
-            self.close()
-            raise
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._connection.close()
-
-    @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
-        """All or nothing, and on disk when the block ends. An inner one joins the outer."""
-        if self._connection.in_transaction:
-            yield self._connection
-            return
-        with self._explained(), self._connection:
-            self._connection.execute("BEGIN IMMEDIATE")
-            yield self._connection
-
-    def query(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        """The rows of a SELECT. It takes no write lock, so it works in a read-only folder."""
-        with self._explained():
-            return self._connection.execute(statement, parameters).fetchall()
-
-    @contextmanager
-    def exclusive(self, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
-        """Take turns with other processes. The system frees the lock of one that is killed."""
-        if self.folder is None:
-            yield
-            return
-        lock = FileLock(self.folder / "run.lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            on_wait()
-            lock.acquire()
-        except OSError as error:
-            raise write_error(self.folder, error) from None
-        try:
-            yield
-        finally:
-            lock.release()
 
     def get(self, key: str, default: Any = None) -> Any:
         """The JSON value kept under `key`."""
@@ -302,15 +226,6 @@ class RunStore:
         """The hash, label and error of every task whose last attempt failed."""
         return self.query("SELECT hash, label, error FROM tasks WHERE error IS NOT NULL")
 
-    @contextmanager
-    def _snapshot(self) -> Iterator[None]:
-        """Keeps another process's write from falling between a value and its checksum."""
-        self.query("SAVEPOINT snapshot")
-        try:
-            yield
-        finally:
-            self.query("RELEASE snapshot")
-
     def _cell(self, column: str, task_hash: str) -> bytes | None:
         rows = self.query(f"SELECT CAST({column} AS BLOB) FROM tasks WHERE hash = ?", (task_hash,))
         return rows[0][0] if rows else None
@@ -346,12 +261,6 @@ class RunStore:
             "REPLACE INTO checksums VALUES (?, ?)", (key, zlib.crc32(text.encode()))
         )
 
-    def _make_table(self, name: str) -> None:
-        self._connection.execute(f"CREATE TABLE IF NOT EXISTS {name} ({_OPTIONAL_TABLES[name]})")
-
-    def _has_table(self, name: str) -> bool:
-        return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)))
-
     def _show_earlier(self, number: int) -> None:
         held = self.earlier_studies()
         if number not in [study.number for study in held]:
@@ -375,50 +284,6 @@ class RunStore:
             )
         return rows[0]
 
-    def _check_format(self) -> None:
-        count_tables = "SELECT count(*) FROM sqlite_master"
-        if self.query(count_tables) == [(0,)]:
-            with self.transaction() as connection:
-                # Another process may have made the tables since the first look.
-                if self.query(count_tables) == [(0,)]:
-                    for statement in _SCHEMA:
-                        connection.execute(statement)
-        if self.query("PRAGMA application_id") != [(_APPLICATION_ID,)]:
-            raise InputError(f"{self.path} belongs to another program. Choose another folder.")
-        ((found,),) = self.query("PRAGMA user_version")
-        if not 1 <= found <= FORMAT_VERSION:
-            raise InputError(
-                f"{self.path} has format {found}, and this qkforecast reads formats 1 to "
-                f"{FORMAT_VERSION}. Use the version that wrote it, or choose another folder."
-            )
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        """Turns SQLite's complaints about the file into errors with a remedy."""
-        try:
-            yield
-        except sqlite3.Error as error:
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-                raise RunError(
-                    f"Cannot write {self.path}: {error}. Finished work is kept; free some disk "
-                    "space and run the same command again."
-                ) from None
-            if code == sqlite3.SQLITE_BUSY:
-                raise RunError(
-                    f"Another program has kept {self.path} locked for {_BUSY_SECONDS} s. Close "
-                    "it and run the same command again."
-                ) from None
-            if code in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
-                raise InputError(
-                    f"{self.path} is damaged or is no run file: {error}. Choose another folder."
-                ) from None
-            if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY):
-                raise InputError(
-                    f"Cannot use {self.path}: {error}. Choose a folder that you can write to."
-                ) from None
-            raise
-
 
 def to_json(value: Any) -> str:
     """Strict JSON, in which NumPy values become plain ones and a NaN raises."""
@@ -434,17 +299,3 @@ def package_versions() -> dict[str, str]:
         except PackageNotFoundError:
             versions[name] = "not installed"
     return versions
-
-
-def _prepare_folder(path: Path, create: bool) -> None:
-    try:
-        if create:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        elif not path.is_file():
-            raise InputError(
-                f"{path.parent} holds no {FILE_NAME}. Give the folder that was passed to --out."
-            )
-    except OSError as error:
-        raise InputError(
-            f"Cannot use {path.parent} as a run folder: {error.strerror}. Choose another path."
-        ) from None
