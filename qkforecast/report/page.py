@@ -9,6 +9,7 @@ from pathlib import Path
 
 from qkforecast.errors import InputError
 from qkforecast.files import FIGURES_FOLDER, REPORT_NAME, TABLES_FOLDER, Output, user_path
+from qkforecast.progress import Stage
 from qkforecast.report.latex import as_latex
 from qkforecast.report.sections import Plot, Section, Table
 from qkforecast.report.style import render, styled
@@ -87,11 +88,19 @@ def _html(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    with styled():
+    plots = sum(isinstance(block, Plot) for section in sections for block in section.blocks)
+    stage = Stage("Drawing figures", plots)
+
+    def embed(plot: Plot) -> str:
+        image = b64encode(draw(plot)).decode()
+        stage.advance()
+        return f"data:image/png;base64,{image}"
+
+    with stage, styled():
         return environment.get_template(template).render(
             title=title,
             is_page=template == "page.html",
             sections=[section for section in sections if section.blocks],
-            embed=lambda plot: "data:image/png;base64," + b64encode(draw(plot)).decode(),
+            embed=embed,
             kind=lambda block: type(block).__name__,
         )

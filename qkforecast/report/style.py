@@ -83,6 +83,9 @@ def new_figure(
 
 @styled()
 def render(figure: "Figure", suffix: str = "png", dpi: int = 140) -> bytes:
+    from qkforecast.report.ticks import label_log_axes
+
+    label_log_axes(figure)
     buffer = io.BytesIO()
     figure.savefig(buffer, format=suffix, dpi=dpi, facecolor="white")
     return buffer.getvalue()

@@ -8,7 +8,7 @@ import pytest
 from qkforecast.report.export import write_csv
 from qkforecast.report.page import fragment, write_page
 from qkforecast.report.sections import Drawing, Findings, Plot, Section, Table
-from qkforecast.report.style import new_figure, plain
+from qkforecast.report.style import new_figure, plain, render
 from qkforecast.report.text import as_text
 from qkforecast.store import RunStore
 from qkforecast.studies.sweep import sweep
@@ -85,3 +85,28 @@ def test_a_folder_with_nothing_to_draw_is_a_mistake(cli, tmp_path):
     shown = cli("report", tmp_path)
     assert (shown.code, "no study to draw" in shown.err) == (2, True)
     assert "figure format" in cli("report", tmp_path, "--formats", "gif").err
+
+
+@pytest.mark.parametrize(
+    ("limits", "labels"),
+    [
+        ((0.5, 8), {"0.6", "1", "2", "3", "4", "6"}),
+        ((5e-7, 2e-3), {"10⁻⁶", "10⁻⁵", "10⁻⁴", "0.001"}),
+    ],
+)
+def test_a_logarithmic_axis_has_short_labels(limits, labels):
+    figure, axes = new_figure()
+    axes.set(xscale="log", xlim=limits)
+    render(figure)
+    shown = [
+        t for t in axes.get_xticklabels(which="both") if limits[0] < t.get_position()[0] < limits[1]
+    ]
+    assert {text.get_text() for text in shown} - {""} == labels
+
+
+def test_a_table_that_scrolls_says_so_and_a_range_may_go_under_its_number():
+    rows = [[f"m{row}", f"{row} (<1 to 2)"] for row in range(31)]
+    html = fragment("", [Section("", [Table(["model", "score"], rows)])])
+    assert "The table scrolls through 31 rows." in html
+    assert "<span>30</span> <span>(&lt;1 to 2)</span>" in html
+    assert "scrolls" not in fragment("", [Section("", [Table(["model", "score"], rows[:30])])])
