@@ -9,18 +9,13 @@ import numpy as np
 from scipy.linalg import eigh, hadamard
 
 from qkforecast.arrays import Complexes, Floats, Ints
-from qkforecast.compiled import compiled
+from qkforecast.kernels.likelihood import Likelihood
+from qkforecast.progress import track
 
 _PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]], [[1, 0], [0, 1]]])
 _IDENTITY = 3
 # With this one, the first 24 settings of four qubits tell all stabiliser states apart.
 _SCRAMBLE = 1096
-# For each axis, c, x and y of the change of basis [[c, x + iy], [x - iy, -c]], its own inverse.
-_TURNS = np.array([[0.5**0.5, 0.5**0.5, 0.0], [0.5**0.5, 0.0, -(0.5**0.5)], [1.0, 0.0, 0.0]])
-_STEP, _MOMENTUM, _MAX_STEPS = 0.8, 0.3, 200
-# The search ends when a step is this share of the sampling error, in squares.
-_PRECISION = 1e-3
-_MIN_FLOOR, _FIRST_FLOOR = 1e-3, 0.1
 
 
 def least_settings(qubits: int) -> int:
@@ -73,16 +68,15 @@ def estimate_states(
     """
     size = frequencies.shape[2]
     strings, place, repeats = _pauli_strings(settings)
-    turns = np.ascontiguousarray(_TURNS[settings].transpose(1, 2, 0))
-    flips = np.ascontiguousarray(readout.transpose(1, 2, 0))
-    precision = _PRECISION * size / (len(settings) * (samples or 10**7))
+    likelihood = Likelihood(settings, readout, samples)
     signs = hadamard(size, dtype=float)
     states = np.empty((len(frequencies), size), dtype=complex)
-    for state, row in zip(states, frequencies, strict=True):
+    for index in track(range(len(states)), "Estimating states"):
+        row = frequencies[index]
         means = np.zeros(4 ** settings.shape[1])
         means[strings] = np.bincount(place.ravel(), (row @ signs).ravel()) / repeats
         _, top = eigh(_operator(means), subset_by_index=[size - 1] * 2, check_finite=False)
-        state[:] = _climb(top[:, 0], np.ascontiguousarray(row.T), turns, flips, precision)
+        states[index] = likelihood.peak(top[:, 0], row)
     return states
 
 
@@ -132,79 +126,3 @@ def _on_each_qubit(matrix: np.ndarray, tensor: np.ndarray) -> np.ndarray:
     for _ in shape:
         tensor = tensor.reshape(len(matrix), -1).T @ matrix.T
     return tensor.reshape(shape)
-
-
-@compiled(fastmath=True, error_model="numpy")
-def _climb(
-    start: Complexes, frequencies: Floats, turns: Floats, flips: Floats, precision: float
-) -> Complexes:
-    """Tables are (outcomes, settings), so that the loops over the settings vectorise."""
-    size, count = frequencies.shape
-    real, imag, ratios = np.empty((size, count)), np.empty((size, count)), np.empty((size, count))
-    uniform = np.full((size, count), 1 / size)
-    _misread(uniform, flips, False)
-    state, step, floor = start.copy(), np.zeros_like(start), _FIRST_FLOOR
-    for _ in range(_MAX_STEPS):
-        for k in range(size):
-            real[k], imag[k] = state[k].real, state[k].imag
-        _change_bases(real, imag, turns)
-        for k in range(size):
-            for s in range(count):
-                ratios[k, s] = real[k, s] ** 2 + imag[k, s] ** 2
-        _misread(ratios, flips, False)
-        slope = curvature = 0.0
-        for k in range(size):
-            for s in range(count):
-                toward_noise = uniform[k, s] - ratios[k, s]
-                inverse = 1 / (ratios[k, s] + floor * toward_noise)
-                ratios[k, s] = frequencies[k, s] * inverse
-                slope += ratios[k, s] * toward_noise
-                curvature += ratios[k, s] * toward_noise**2 * inverse
-        _misread(ratios, flips, True)
-        real *= ratios
-        imag *= ratios
-        _change_bases(real, imag, turns)
-        gradient = real.sum(axis=1) + 1j * imag.sum(axis=1)
-        along = np.vdot(state, gradient).real
-        step = _MOMENTUM * step + _STEP * (gradient / along - state)
-        state += step
-        state /= np.sqrt(np.vdot(state, state).real)
-        # Newton's step for the share of noise, kept within a factor of two.
-        moved = min(max(floor + slope / (curvature + 1e-12), floor / 2), 2 * floor)
-        floor = min(max(moved, _MIN_FLOOR), 0.9)
-        if np.vdot(step, step).real < precision:
-            break
-    return state
-
-
-@compiled(fastmath=True, inline="always")
-def _change_bases(real: Floats, imag: Floats, turns: Floats) -> None:
-    for qubit in range(len(turns)):
-        cos, x, y = turns[qubit, 0], turns[qubit, 1], turns[qubit, 2]
-        for low in range(len(real)):
-            if low >> qubit & 1:
-                continue
-            high = low | 1 << qubit
-            re0, im0, re1, im1 = real[low], imag[low], real[high], imag[high]
-            for s in range(len(cos)):
-                a, b, c, d = re0[s], im0[s], re1[s], im1[s]
-                re0[s] = cos[s] * a + x[s] * c - y[s] * d
-                im0[s] = cos[s] * b + x[s] * d + y[s] * c
-                re1[s] = x[s] * a + y[s] * b - cos[s] * c
-                im1[s] = x[s] * b - y[s] * a - cos[s] * d
-
-
-@compiled(fastmath=True, inline="always")
-def _misread(table: Floats, flips: Floats, transposed: bool) -> None:
-    for qubit in range(len(flips)):
-        up, down = flips[qubit, 0], flips[qubit, 1]
-        for low in range(len(table)):
-            if low >> qubit & 1:
-                continue
-            zero, one = table[low], table[low | 1 << qubit]
-            for s in range(len(up)):
-                a, b = zero[s], one[s]
-                if transposed:
-                    zero[s], one[s] = a + up[s] * (b - a), b + down[s] * (a - b)
-                else:
-                    zero[s], one[s] = a - up[s] * a + down[s] * b, b + up[s] * a - down[s] * b

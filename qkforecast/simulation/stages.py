@@ -11,13 +11,15 @@ from cachetools import LRUCache, cached
 
 from qkforecast.arrays import Complexes, Floats, Ints
 from qkforecast.circuits.template import RX, RY
-from qkforecast.compiled import compiled
+from qkforecast.compiled import compiled, inner
+from qkforecast.progress import track
 from qkforecast.simulation.fusion import Flip, Fused, Phase, Run, fuse, qubits_of
 from qkforecast.simulation.lanes import LANES, aligned, load, splat, store
 
 _LANE_QUBITS = 3
 # A piece and its table of phases then fill half a megabyte.
 _TURNED_QUBITS = 11
+_QUICK_NUMBERS = 2**21
 _RUN, _FLIP, _PHASES = range(3)
 
 
@@ -46,12 +48,16 @@ def run_in_stages(states: Complexes, gates: Ints, angles: Floats, *, from_zeros:
     """Run `gates` at (rows, gates) `angles` on (rows, 2**qubits) states, in place."""
     half = angles / 2
     cos, sin = np.cos(half), np.sin(half)
-    for stage in _stages(gates, states.shape[1].bit_length() - 1, from_zeros):
-        turns = _run_matrices(stage.runs, stage.rotations, cos, sin)
+    stages = _stages(gates, states.shape[1].bit_length() - 1, from_zeros)
+    for stage in track(stages) if states.size > _QUICK_NUMBERS else stages:
+        turns = np.empty((len(states), len(stage.runs), 4))
+        _multiply_runs(stage.runs, stage.rotations, cos, sin, turns)
         factors = np.exp(-1j * (half[:, stage.phases[:, 2]] + stage.offsets / 2), order="C")
         # Unsigned indices spare Numba's test for a negative one.
-        pieces, places, lanes = (part.view(np.uint64) for part in stage[:3])
-        _run_stage(states, pieces, places, lanes, stage.operations, turns, stage.phases, factors)
+        indices = (part.view(np.uint64) for part in stage[:3])
+        room = aligned(4 * len(stage.places) + 2).reshape(-1, 2, LANES)
+        piece, table = room[: len(stage.places)], room[len(stage.places) :]
+        _run_stage(states, *indices, stage.operations, turns, stage.phases, factors, piece, table)
 
 
 @cached(LRUCache(32), key=lambda gates, *rest: (gates.tobytes(), *rest))
@@ -151,65 +157,65 @@ def _all_sums(qubits: list[int]) -> Ints:
     return sums
 
 
-@compiled(fastmath={"contract"})
-def _run_matrices(runs: Ints, rotations: Ints, cos: Floats, sin: Floats) -> Complexes:
-    """(rows, runs, 2): the first column (a, b) of each product [[a, −b*], [b, a*]]."""
-    columns = np.empty((len(cos), len(runs), 2), dtype=np.complex128)
-    for row in range(len(cos)):
-        for run in range(len(runs)):
-            a, b = 1.0 + 0j, 0j
+@compiled(_nrt=False, fastmath={"contract"})
+def _multiply_runs(runs: Ints, rotations: Ints, cos: Floats, sin: Floats, turns: Floats) -> None:
+    """Fill (rows, runs, 4) `turns` with the parts of a and b in each [[a, −b*], [b, a*]]."""
+    for row in range(cos.shape[0]):
+        for run in range(runs.shape[0]):
+            ar, ai, br, bi = 1.0, 0.0, 0.0, 0.0
             for k in range(runs[run, 0], runs[run, 1]):
                 kind, c, s = rotations[k, 0], cos[row, rotations[k, 1]], sin[row, rotations[k, 1]]
                 if kind == RX:
-                    a, b = c * a - 1j * s * b, c * b - 1j * s * a
+                    w, x, y, z = bi, -br, ai, -ar
                 elif kind == RY:
-                    a, b = c * a - s * b, c * b + s * a
+                    w, x, y, z = -br, -bi, ar, ai
                 else:
-                    a, b = complex(c, -s) * a, complex(c, s) * b
-            columns[row, run, 0], columns[row, run, 1] = a, b
-    return columns
+                    w, x, y, z = ai, -ar, -bi, br
+                ar, ai, br, bi = c * ar + s * w, c * ai + s * x, c * br + s * y, c * bi + s * z
+            turns[row, run, 0], turns[row, run, 1] = ar, ai
+            turns[row, run, 2], turns[row, run, 3] = br, bi
 
 
-@compiled
+@compiled(_nrt=False, error_model="numpy")
 def _run_stage(
     states: Complexes,
     pieces: Ints,
     places: Ints,
     lanes: Ints,
     operations: Ints,
-    turns: Complexes,
+    turns: Floats,
     phases: Ints,
     factors: Complexes,
+    piece: Floats,
+    table: Floats,
 ) -> None:
-    size = len(places)
-    room = aligned(4 * size + 2).reshape(-1, 2, LANES)
-    piece, table = room[:size], room[size:]
-    for row in range(len(states)):
-        state = states[row]
-        for start in pieces:
+    size = places.shape[0]
+    for row in range(states.shape[0]):
+        for index in range(pieces.shape[0]):
+            start = pieces[index]
             for k in range(size):
                 for lane in range(LANES):
-                    amplitude = state[start + places[k] + lanes[lane]]
+                    amplitude = states[row, start + places[k] + lanes[lane]]
                     piece[k, 0, lane], piece[k, 1, lane] = amplitude.real, amplitude.imag
-            for op in range(len(operations)):
+            for op in range(operations.shape[0]):
                 kind, first, second = operations[op, 0], operations[op, 1], operations[op, 2]
                 if kind == _RUN:
-                    _turn(piece, 1 << first, turns[row, second, 0], turns[row, second, 1])
+                    _turn(piece, 1 << first, turns[row, second])
                 elif kind == _FLIP:
                     _flip(piece, 1 << first, 1 << second)
                 else:
-                    _fill_phases(table, phases[first:second], factors[row, first:], start, lanes)
+                    _fill_phases(table, phases, first, second, factors[row], start, lanes)
                     for k in range(size):
                         _multiply(piece, k, load(table, (k, 0)), load(table, (k, 1)))
             for k in range(size):
                 for lane in range(LANES):
                     amplitude = complex(piece[k, 0, lane], piece[k, 1, lane])
-                    state[start + places[k] + lanes[lane]] = amplitude
+                    states[row, start + places[k] + lanes[lane]] = amplitude
 
 
-@compiled
-def _turn(piece: Floats, stride: int, a: complex, b: complex) -> None:
-    ar, ai, br, bi = splat(a.real), splat(a.imag), splat(b.real), splat(b.imag)
+@inner
+def _turn(piece: Floats, stride: int, turn: Floats) -> None:
+    ar, ai, br, bi = splat(turn[0]), splat(turn[1]), splat(turn[2]), splat(turn[3])
     for pair in range(len(piece) // 2):
         low = pair + (pair & -stride)
         high = low + stride
@@ -221,43 +227,52 @@ def _turn(piece: Floats, stride: int, a: complex, b: complex) -> None:
         store(piece, (high, 1), br * xi + bi * xr + ar * yi - ai * yr)
 
 
-@compiled
+@inner
 def _flip(piece: Floats, control: int, target: int) -> None:
+    lower = control if control < target else target
     for quarter in range(len(piece) // 4):
-        low = quarter + (quarter & -min(control, target))
-        low += (low & -max(control, target)) + control
+        low = quarter + (quarter & -lower)
+        low += (low & -(control + target - lower)) + control
         for part in range(2):
             kept = load(piece, (low, part))
             store(piece, (low, part), load(piece, (low + target, part)))
             store(piece, (low + target, part), kept)
 
 
-@compiled(fastmath={"contract"})
-def _fill_phases(table: Floats, phases: Ints, factors: Complexes, start: int, lanes: Ints) -> None:
+@inner(fastmath={"contract"})
+def _fill_phases(
+    table: Floats, phases: Ints, first: int, last: int, factors: Complexes, start: int, lanes: Ints
+) -> None:
     """The product of the phases at each place. The last row of `table` is scratch.
 
     They come in the order of their highest bits, so most act while the table is still short.
     """
-    size, filled = len(table) - 1, 1
-    table[0, 0], table[0, 1] = 1.0, 0.0
-    table[size, 0], table[size, 1] = 1.0, 0.0
-    for p in range(len(phases)):
+    size, filled = len(table) - 1, np.int64(1)
+    _set_to_one(table, filled - 1)
+    _set_to_one(table, size)
+    for p in range(first, last):
         inside, whole, factor = phases[p, 0], phases[p, 1], factors[p]
         for lane in range(LANES):
             own = factor.conjugate() if _is_odd(np.int64(start + lanes[lane]) & whole) else factor
             own *= complex(table[size, 0, lane], table[size, 1, lane])
             table[size, 0, lane], table[size, 1, lane] = own.real, own.imag
-        if p + 1 < len(phases) and phases[p + 1, 0] == inside:
+        if p + 1 < last and phases[p + 1, 0] == inside:
             continue
         filled = _repeat(table, filled, inside + 1)
         real, imag = load(table, (size, 0)), load(table, (size, 1))
         for k in range(filled):
             _multiply(table, k, real, imag * splat(1.0 - 2.0 * _is_odd(k & inside)))
-        table[size, 0], table[size, 1] = 1.0, 0.0
+        _set_to_one(table, size)
     _repeat(table, filled, size)
 
 
-@compiled
+@inner(forceinline=True)
+def _set_to_one(table: Floats, k: int) -> None:
+    store(table, (k, 0), splat(1.0))
+    store(table, (k, 1), splat(0.0))
+
+
+@inner
 def _repeat(table: Floats, filled: int, least: int) -> int:
     """Double the filled rows until there are at least so many."""
     while filled < least:
@@ -268,15 +283,15 @@ def _repeat(table: Floats, filled: int, least: int) -> int:
     return filled
 
 
-@compiled(inline="always")
+@inner(forceinline=True)
 def _multiply(table: Floats, k: int, real: Floats, imag: Floats) -> None:
     x, y = load(table, (k, 0)), load(table, (k, 1))
     store(table, (k, 0), x * real - y * imag)
     store(table, (k, 1), x * imag + y * real)
 
 
-@compiled(inline="always")
+@inner(forceinline=True)
 def _is_odd(bits: int) -> int:
-    for shift in (16, 8, 4, 2, 1):
-        bits ^= bits >> shift
+    for level in range(5):
+        bits ^= bits >> (16 >> level)
     return bits & 1
