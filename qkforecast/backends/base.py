@@ -8,7 +8,6 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from qiskit import QuantumCircuit
-from sklearn.base import BaseEstimator
 
 from qkforecast.arrays import Floats
 from qkforecast.backends.pubs import build_pubs
@@ -20,6 +19,7 @@ from qkforecast.devices.cost import pair_cost
 from qkforecast.devices.layout import Line
 from qkforecast.devices.tiles import tile_lines
 from qkforecast.hashing import digest
+from qkforecast.parameters import Estimator
 
 
 class Workload(NamedTuple):
@@ -29,7 +29,7 @@ class Workload(NamedTuple):
     executions: int
 
 
-class Backend(BaseEstimator, ABC):
+class Backend(Estimator, ABC):
     """Runs batches of circuits and returns raw frequencies. Mitigation belongs to the model."""
 
     # True where running costs money, so that nothing may run only to tune a setting.
@@ -133,7 +133,6 @@ class Backend(BaseEstimator, ABC):
         """A copy that draws its shots from `seed`, or itself if it has no seed."""
         if not hasattr(self, "seed"):
             return self
-        # set_params inspects a signature each time, which a grid of many points would feel.
         seeded = copy(self)
         seeded.seed = seed
         return seeded

@@ -27,8 +27,8 @@ def request_seed(backend: Backend, seed: int, request: Request) -> int:
     return derived_seed(require_integer("seed", seed, 0), backend.fingerprint(), request.digest)
 
 
-def quick_sampler(seed: int, outcome: int) -> Sampler:
-    return partial(binomial, np.random.Generator(np.random.SFC64([seed, outcome])))
+def quick_sampler(seed: int, stream: int) -> Sampler:
+    return partial(binomial, np.random.Generator(np.random.SFC64([seed, stream])))
 
 
 def draw(
@@ -48,8 +48,10 @@ def draw(
     if isinstance(request, Measurements):
         _draw_outcomes(probabilities, shots, seed)
         return Estimate(probabilities, shots)
-    # Each outcome has its own stream, so the all-zeros count is the same whatever else is counted.
-    samplers = [sampler(seed, outcome) for outcome in range(len(probabilities))]
+    # The first outcome has its own stream, so its count is the same whatever else is counted.
+    samplers = [sampler(seed, 0)]
+    if others := len(probabilities) - 1:
+        samplers += [sampler(seed, 1)] * others
     if request.diagonal:
         _draw_pairs(probabilities[:, np.newaxis], shots, samplers, mirror=False)
     else:

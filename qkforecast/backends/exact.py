@@ -40,9 +40,8 @@ class Exact(Backend):
             bloch, truncation = ideal_bloch_vectors(request.batch)
             return Estimate(marginals_along(bloch, request.axes), truncation=truncation)
         states = statevectors(request.batch)
-        if request.bases:
-            return Estimate(np.minimum(setting_probabilities(states, request.axes), 1.0))
-        return Estimate(np.minimum(np.abs(states) ** 2, 1.0))
+        table = setting_probabilities(states, request.axes) if request.bases else abs(states) ** 2
+        return Estimate(np.minimum(table, 1.0, out=table))
 
 
 class Shots(Backend):
@@ -63,8 +62,8 @@ class Shots(Backend):
     def measurements(self, request: Measurements) -> Estimate:
         return self._drawn(request)
 
-    def _sampler(self, seed: int, outcome: int) -> Sampler:
-        return quick_sampler(seed, outcome)
+    def _sampler(self, seed: int, stream: int) -> Sampler:
+        return quick_sampler(seed, stream)
 
     def _drawn(self, request: Request) -> Estimate:
         seed, exact = request_seed(self, self.seed, request), Exact().answer(request)
@@ -82,6 +81,6 @@ class LastingShots(Shots):
     def fingerprint(self) -> str:
         return Shots(self.shots, self.seed).fingerprint()
 
-    def _sampler(self, seed: int, outcome: int) -> Sampler:
+    def _sampler(self, seed: int, stream: int) -> Sampler:
         generator = np.random.default_rng(seed)
         return lambda _, chances: generator.binomial(self.shots, chances).astype(float)

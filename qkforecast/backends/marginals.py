@@ -11,6 +11,7 @@ from qkforecast.devices.noisy_steps import channel_circuit, readout_effects
 from qkforecast.devices.steps import Part
 from qkforecast.devices.tiles import tile_lines
 from qkforecast.errors import TooCostlyError
+from qkforecast.progress import track, track_blocks
 from qkforecast.simulation.cones import MAX_CONE_QUBITS, light_cones, reduced_states
 from qkforecast.simulation.ideal import require_time
 from qkforecast.wording import memory_text
@@ -22,16 +23,15 @@ def marginal_probabilities(noise: Noise, request: Measurements, tiles: int | str
     """The answer to `request`, with each setting on its own tile."""
     require_narrow_cones(noise, request, tiles)
     table = np.empty((len(request.batch), *request.axes.shape, 2))
-    for start in range(0, len(table), _BLOCK_ROWS):
-        rows = slice(start, start + _BLOCK_ROWS)
+    for rows in track_blocks(len(table), _BLOCK_ROWS):
         compiled = _compiled(noise, request, tiles, rows)
-        for setting, axes in enumerate(request.axes):
+        for setting, axes in enumerate(track(request.axes, "Measuring settings")):
             for part in compiled[setting % len(compiled)]:
                 angles = part.angles_in(np.arange(len(part.rows)), axes[np.newaxis])
                 circuit, excited = channel_circuit(part, noise), noise.excited(part.line)
                 states = reduced_states(circuit, angles, excited)[:, :, np.newaxis]
                 chances = np.vecdot(readout_effects(part.line, noise), states)
-                table[start + part.rows, setting] = chances[:, part.readout_places]
+                table[rows.start + part.rows, setting] = chances[:, part.readout_places]
     return np.clip(table, 0.0, 1.0, out=table)
 
 

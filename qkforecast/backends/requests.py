@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +11,13 @@ from qkforecast.arrays import Floats, Ints
 from qkforecast.circuits.template import CircuitBatch
 from qkforecast.errors import InputError, require_integer
 from qkforecast.hashing import digest
+from qkforecast.memory import require_memory
 from qkforecast.simulation.bases import AXES
 from qkforecast.simulation.ideal import ideal_fidelities
 
 MAX_ENTRIES = 20_000**2
+# The frequencies, and what is made of them while they are read.
+_TABLE_COPIES = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +71,7 @@ class Overlaps:
                 f"One set of windows takes {self.left.num_qubits} qubits and the other "
                 f"{self.right.num_qubits}. Give both the same length."
             )
-        if np.prod(self.shape) > (most := MAX_ENTRIES // len(self.outcomes)):
+        if prod(self.shape) > (most := MAX_ENTRIES // len(self.outcomes)):
             reason = " with readout correction" if len(self.outcomes) > 1 else ""
             raise InputError(
                 f"A kernel matrix of shape {self.shape} is past the limit of {most:,} "
@@ -105,11 +109,17 @@ class Overlaps:
         own = ideal_fidelities(bras, kets, diagonal=self.diagonal).value
         return own * 0.5 ** (self.left.num_qubits - bras.num_qubits)
 
+    @property
+    def own_floor(self) -> float:
+        """The `floor` of any window against itself."""
+        lone = None if self.left.amplitudes is not None else self.left.template.lone_part
+        return 0.5 ** (self.left.num_qubits - (lone.num_qubits if lone else 0))
+
     def row_count(self, tiles: int = 1) -> int:
         """How many rows of parameters run. Each pair runs on all tiles at once."""
         if self.right is None and not self.diagonal:
             return len(self.left) * (len(self.left) + 1) // 2
-        return int(np.prod(self.shape))
+        return prod(self.shape)
 
     def pairs(self) -> tuple[Ints, Ints]:
         """The i and j of every circuit that runs."""
@@ -161,12 +171,16 @@ class Measurements:
         if self.marginals and not self.bases:
             raise InputError(f"marginals needs settings. Give bases, as in ({'Z' * size!r},).")
         settings = len(self.bases) or 1
-        if len(self.batch) * settings * (2 * size if self.marginals else 2**size) > MAX_ENTRIES:
-            remedy = "" if self.marginals else ", or ask for marginals"
+        entries = len(self.batch) * settings * (2 * size if self.marginals else 2**size)
+        remedy = (
+            "Use fewer of them." if self.marginals else "Use fewer of them, or ask for marginals."
+        )
+        circuits = f"{len(self.batch):,} circuits of {size} qubits in {settings:,} settings"
+        if entries > MAX_ENTRIES:
             raise InputError(
-                f"{len(self.batch):,} circuits of {size} qubits in {settings:,} settings have more "
-                f"frequencies than the limit of {MAX_ENTRIES:,}. Use fewer of them{remedy}."
+                f"{circuits} have more frequencies than the limit of {MAX_ENTRIES:,}. {remedy}"
             )
+        require_memory(8 * entries * _TABLE_COPIES, f"The frequencies of {circuits}", remedy)
 
     @cached_property
     def digest(self) -> str:

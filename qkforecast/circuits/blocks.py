@@ -27,6 +27,7 @@ from qiskit.quantum_info import Operator, SparsePauliOp
 
 from qkforecast.arrays import Complexes, Floats
 from qkforecast.circuits.angles import Angle, angle_text, evaluate
+from qkforecast.decomposing import decomposed
 from qkforecast.errors import InputError
 from qkforecast.hashing import digest
 
@@ -168,4 +169,5 @@ def _terms_digest(hamiltonian: SparsePauliOp) -> str:
 def _spectrum(hamiltonian: SparsePauliOp) -> tuple[Floats, Complexes]:
     """Found once, after which any time costs the same."""
     matrix = hamiltonian.to_matrix()
-    return np.linalg.eigh(matrix if matrix.imag.any() else matrix.real)
+    matrix = matrix if matrix.imag.any() else matrix.real
+    return decomposed(np.linalg.eigh, matrix, "Diagonalising an evolution")

@@ -1,8 +1,7 @@
 """Feature maps: what turns rows of data into circuits."""
 
 from abc import ABC, abstractmethod
-from functools import cache
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +11,7 @@ from qkforecast.arrays import Floats, finite_array
 from qkforecast.circuits.loaders.tree import load_exactly
 from qkforecast.circuits.template import CircuitBatch
 from qkforecast.errors import InputError
-from qkforecast.parameters import Estimator
+from qkforecast.parameters import Estimator, Grid
 
 
 class FeatureMap(Estimator, ABC):
@@ -39,7 +38,7 @@ class FeatureMap(Estimator, ABC):
         """One circuit that stands for (windows, channels, samples), to check or cost them by."""
         return self.checked_encode(windows[:1] if self.joint_channels else windows[:1, 0])
 
-    def search_grid(self) -> dict[str, list[Any]]:
+    def search_grid(self) -> Grid:
         """The values that a forecaster tries for each parameter."""
         return {}
 
@@ -60,12 +59,6 @@ class FeatureMap(Estimator, ABC):
         It is 0 for a circuit that gates express exactly. A loader's fit is not counted.
         """
         return self.checked_encode(windows).approximation_bound
-
-    @classmethod
-    @cache
-    def _get_param_names(cls) -> list[str]:
-        # scikit-learn reads the signature anew for each clone, and a search makes thousands.
-        return super()._get_param_names()
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.get_params() == other.get_params()

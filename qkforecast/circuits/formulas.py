@@ -8,6 +8,7 @@ from qiskit.circuit import Parameter, ParameterExpression
 from qkforecast.arrays import Floats
 from qkforecast.circuits.angles import Angle, evaluate, free_parameters
 from qkforecast.errors import DomainError
+from qkforecast.progress import track
 
 # A product of n sums has 2**n terms, which soon cancel each other's digits.
 _MAX_DEGREE = 3
@@ -54,7 +55,7 @@ class Formulas:
                 for columns in self._factors:
                     terms *= padded[:, columns]
                 table[:, self._plain] = np.add.reduceat(terms, self._starts, axis=1)
-        for k in self._others:
+        for k in track(self._others, "Evaluating angles") if self._others else ():
             formula = self._formulas[k]
             names = list(formula.parameters)
             rows = values[:, [self._column[name] for name in names]].tolist()
@@ -64,7 +65,7 @@ class Formulas:
     def angles(self, values: Floats) -> Floats:
         """As `at`, if all values are inside the formulas' domains."""
         table = self.at(values)
-        if not np.isfinite(table).all():
+        if table.size and not np.isfinite(table).all():
             row, column = np.argwhere(~np.isfinite(table))[0]
             formula = self._formulas[column]
             where = ", ".join(

@@ -68,7 +68,7 @@ class JointAeRot(FeatureMap):
             qubits = require_integer("qubits", self.qubits, 2, MAX_QUBITS)
         width = FEATURE_LIMIT * require_positive("scale", self.scale)
         summary = summarise(samples, decay, 2**qubits - 1)
-        features = FEATURE_LIMIT * np.tanh(np.clip(summary, -20 * width, 20 * width) / width)
+        features = FEATURE_LIMIT * np.tanh(summary.clip(-20 * width, 20 * width) / width)
         amplitudes = np.full((len(features), 2**qubits), REFERENCE)
         amplitudes[:, _slots(qubits)] = features
         # Mixing gives every qubit a share of the leading features, however few they are.
@@ -89,8 +89,9 @@ def summarise(windows: Floats, decay: float, size: int) -> Floats:
     terms = np.einsum("mcn,kn->mkc", np.ascontiguousarray(windows), basis / np.sqrt(channels))
     if channels > size:
         terms = dct(terms, norm="ortho")
-    kept = terms.reshape(count, -1)[:, :size]
-    return np.pad(kept, ((0, 0), (0, size - kept.shape[1])))
+    kept, summary = terms.reshape(count, -1)[:, :size], np.zeros((count, size))
+    summary[:, : kept.shape[1]] = kept
+    return summary
 
 
 @lru_cache(maxsize=32)

@@ -1,7 +1,6 @@
 """A parameterised circuit, lowered once to the five gates that the simulators know."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
@@ -141,7 +140,7 @@ class Template:
             parts.append(self.source_digest)
         return digest(*parts)
 
-    @property
+    @cached_property
     def cache_key(self) -> str:
         """Names all that decides what a device runs."""
         return f"{self.digest}{self.barriers}"
@@ -215,7 +214,7 @@ class Template:
         if formula_angles is None:
             formula_angles = self.formula_angles(values)
         sources = self._sources
-        angles = np.tile(sources.constants, (len(values), 1))
+        angles = sources.constants[np.newaxis].repeat(len(values), axis=0)
         angles[:, sources.bare_gates] = values[:, sources.columns]
         angles[:, sources.formula_gates] = formula_angles[:, sources.formula_columns]
         return angles
@@ -246,7 +245,7 @@ def require_unit_rows(amplitudes: Floats) -> None:
     if rows.ndim != 2 or rows.shape[1] < 2 or rows.shape[1].bit_count() != 1:
         raise InputError(f"The amplitudes have shape {rows.shape}; give (rows, 2**qubits).")
     lengths = np.sqrt(np.vecdot(rows, rows))
-    if (wrong := np.flatnonzero(np.abs(lengths - 1) > 1e-6)).size:
+    if (wrong := (abs(lengths - 1) > 1e-6).nonzero()[0]).size:
         raise InputError(
             f"The amplitudes of row {wrong[0]} have length {lengths[wrong[0]]:g}; a state has "
             "length 1. Divide each row by its length."
@@ -325,10 +324,13 @@ class CircuitBatch:
         return len(self.values)
 
     def __getitem__(self, rows: slice | Ints | list[int]) -> "CircuitBatch":
-        # A copy, since these rows have passed every check.
-        part = copy(self)
-        vars(part).pop("digest", None)
+        if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
+            return self
+        # Not by the constructor, since these rows have passed every check.
+        part = object.__new__(CircuitBatch)
         vars(part).update(
+            template=self.template,
+            loading=self.loading,
             values=self.values[rows],
             amplitudes=None if self.amplitudes is None else self.amplitudes[rows],
             _formula_angles=self._formula_angles[rows],

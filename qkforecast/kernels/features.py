@@ -13,6 +13,7 @@ from qkforecast.backends.requests import Estimate, Measurements, Request
 from qkforecast.circuits.template import CircuitBatch
 from qkforecast.errors import InputError, RunError, require_integer
 from qkforecast.kernels.quantum import COMPARED_WINDOWS, QuantumKernel, raw_fidelity
+from qkforecast.kernels.size import require_matrices
 from qkforecast.kernels.tunable import Gram
 from qkforecast.simulation.bases import AXES
 
@@ -80,6 +81,7 @@ class FeatureKernel(QuantumKernel):
                 f"One set of windows takes {qubits} qubits and the other "
                 f"{batches[-1].num_qubits}. Give both the same length."
             )
+        require_matrices(len(batches[0]), len(batches[-1]), 1)
         axes = self.settings(qubits, self.setting_count(batches[0]))
         bases = tuple("".join(AXES[axis] for axis in setting) for setting in axes)
         copies = self.extrapolation.factors
@@ -161,7 +163,7 @@ class MeasuredFeatures:
     def __init__(self, kernel: FeatureKernel, windows: ArrayLike) -> None:
         self._kernel = kernel.frozen()
         requests = kernel.requests(windows)
-        estimates = list(map(kernel.run, requests))
+        estimates = kernel.run_all(requests)
         self._request = cast(Measurements, requests[0])
         self._sample = replace(estimates[0], value=estimates[0].value[:COMPARED_WINDOWS].copy())
         self.truncation = max(estimate.truncation for estimate in estimates)
@@ -172,7 +174,7 @@ class MeasuredFeatures:
         kernel, features = self._kernel, self.features
         requests = kernel.requests(windows)
         if requests[0].digest != self._request.digest:
-            features = kernel.read(requests[0], list(map(kernel.run, requests)))
+            features = kernel.read(requests[0], kernel.run_all(requests))
         return kernel.compare(features, self.features)
 
     def self_fidelities(self) -> dict[str, float]:

@@ -61,6 +61,9 @@ class FidelityKernel(QuantumKernel):
     def repair(self, matrix: Floats) -> Repaired:
         return self._method.repair(matrix)
 
+    def require_repairable(self, windows: int) -> None:
+        self._method.require_repairable(windows)
+
     def __call__(
         self, X: ArrayLike, Y: ArrayLike | None = None, eval_gradient: bool = False
     ) -> Floats | tuple[Floats, Floats]:
@@ -69,7 +72,7 @@ class FidelityKernel(QuantumKernel):
         if isinstance(found, tuple):
             matrix, gradient = found
             return raised(matrix, power), power * matrix[..., np.newaxis] ** (power - 1) * gradient
-        return raised(found, power)
+        return found if power == 1 else np.power(found, power, out=found)
 
     def diag(self, X: ArrayLike) -> Floats:
         return raised(self._method.diag(X), self._power)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +42,11 @@ class Mitigation:
         """Read "default", "none", or steps joined by +, such as "default+zne:1-3-5"."""
         if isinstance(mitigation, Mitigation):
             return mitigation
-        text = str(mitigation).lower()
+        return cls._read(str(mitigation).lower())
+
+    @classmethod
+    @lru_cache(maxsize=64)
+    def _read(cls, text: str) -> "Mitigation":
         own = {word.strip() for word in text.split("+")}
         curves = {word for word in own if word.partition(":")[0].strip() == "zne"}
         if len(curves) > 1:
@@ -79,7 +83,8 @@ class Mitigation:
         """(qubits, 2, 2) weights that turn each read bit [column] into a true one [row]."""
         if (errors := self.correctable(errors)) is None:
             return None
-        return np.linalg.inv([[[1 - up, down], [up, 1 - down]] for up, down in errors])
+        up, down = errors.T
+        return (np.array([[1 - down, -down], [-up, 1 - up]]) / (1 - up - down)).transpose(2, 0, 1)
 
 
 class Measured(NamedTuple):
@@ -103,13 +108,20 @@ def observable_means(
     for k, estimate in enumerate(estimates):
         weights = diagonals
         if (inverse := mitigation.inverse_readout(estimate.readout)) is not None:
-            weights = weights @ reduce(np.kron, inverse[::-1])
+            weights = _times_each_bit(weights, inverse)
         means[k] = estimate.value @ weights.T
         if estimate.shots is not None:
             variances[k] = (estimate.value @ weights.T**2 - means[k] ** 2) / estimate.shots
     curve, floor = mitigation.extrapolation(backend), diagonals.mean(axis=1)
     variance = curve.variance(list(means), list(variances), floor)
     return Measured(curve.at_zero(list(means), floor), np.sqrt(np.maximum(variance, 0.0)))
+
+
+def _times_each_bit(rows: Floats, matrices: Floats) -> Floats:
+    """`rows` times the Kronecker product of a matrix for each bit, which is never made."""
+    for bit, matrix in enumerate(matrices):
+        rows = (matrix.T @ rows.reshape(-1, 2, 2**bit)).reshape(rows.shape)
+    return rows
 
 
 def measure_observables(

@@ -11,27 +11,41 @@ from numpy.typing import ArrayLike
 from qkforecast.arrays import Floats
 from qkforecast.backends.requests import Estimate, Overlaps, Request
 from qkforecast.circuits.template import CircuitBatch
+from qkforecast.decomposing import decomposed
 from qkforecast.kernels.quantum import QuantumKernel
-from qkforecast.kernels.repair import Repaired, repair_gram
+from qkforecast.kernels.repair import REPAIR_COPIES, Repaired, repair_gram, shortfall
+from qkforecast.kernels.size import require_matrices
 
 # Keeps a self-fidelity that noise has drowned from being divided by.
 _MIN_SIGNAL = 1e-3
-# A Gaussian process may ask for the variance at one window. That window's diagonal must still
-# cover the noise in its row against hundreds of others, so the ridge counts this many more.
+# Keeps the noise term of few windows well above their noise, whose spectrum has no sharp end.
 _EXTRA_WINDOWS = 64
+# In units of 1/√shots, the most that the noise in a test row may take from its variance. A single
+# window's term is 8, so some is always left.
+_ROW_NOISE = 6
+# Beside the counted tables: the corrected one, and what correcting and checking it takes.
+_DEVICE_COPIES = 4
 
 
 class PairKernel(QuantumKernel):
     """`FidelityKernel` with the estimator "pairs": an entry is how often U(x)† U(y) gives zeros."""
 
     def requests(self, X: ArrayLike, Y: ArrayLike | None = None) -> list[Request]:
-        left = self.encode(X)
-        wanted = [Overlaps(left, None if Y is None else self.encode(Y))]
-        if Y is not None and self._rescales:
-            wanted += [Overlaps(batch, diagonal=True) for batch in (left, wanted[0].kets)]
-        outcomes = self._outcomes(left)
-        copies = self.extrapolation.factors
-        return [replace(one, folds=folds, outcomes=outcomes) for one in wanted for folds in copies]
+        left, right = self.encode(X), None if Y is None else self.encode(Y)
+        wanted = [(left, right, False)]
+        if right is not None and self._rescales:
+            wanted += [(left, None, True), (right, None, True)]
+        outcomes, copies = self._outcomes(left), self.extrapolation.factors
+        requests = [Overlaps(*one, folds, outcomes) for one in wanted for folds in copies]
+        held = len(outcomes) * len(copies) + _DEVICE_COPIES * self.resolved_backend.has_device
+        if right is None and self.resolved_mitigation.repair == "lowrank" and not self.is_exact:
+            held += REPAIR_COPIES
+        require_matrices(len(left), len(requests[0].kets), held)
+        return list(requests)
+
+    def require_repairable(self, windows: int) -> None:
+        if not self.is_exact:
+            require_matrices(windows, windows, 1 + REPAIR_COPIES)
 
     def assemble(self, requests: Sequence[Request], estimates: Sequence[Estimate]) -> Floats:
         first = cast(Overlaps, requests[0])
@@ -39,12 +53,14 @@ class PairKernel(QuantumKernel):
         if not self._rescales:
             return matrix
         rows, columns = diagonals or [np.diagonal(matrix)] * 2
-        # Every window has the same floor against itself.
-        own_floor = float(np.mean(Overlaps(first.left[:1], diagonal=True).floor()))
-        signals = (_signal(one, columns, estimates[0].shots, own_floor) for one in (rows, columns))
+        shots = estimates[0].shots
+        signals = (_signal(one, columns, shots, first.own_floor) for one in (rows, columns))
         # This undoes depolarising noise, which pulls every entry toward its floor.
         floor = first.floor()
-        matrix = np.clip((matrix - floor) / np.sqrt(np.outer(*signals)) + floor, 0.0, 1.0)
+        matrix = matrix - floor
+        matrix /= np.outer(*map(np.sqrt, signals))
+        matrix += floor
+        np.clip(matrix, 0.0, 1.0, out=matrix)
         if first.right is None:
             np.fill_diagonal(matrix, 1.0)
         return matrix
@@ -63,10 +79,11 @@ class PairKernel(QuantumKernel):
         if self.resolved_backend.shots is None:
             # The matrix mirrors one order of each pair, but a test row may need the other.
             both = self.requests(X, X)
-            term = float(np.linalg.norm(self.assemble(both, list(map(self.run, both))) - matrix, 2))
+            gap = self.assemble(both, self.run_all(both)) - matrix
+            term = sqrt(decomposed(np.linalg.eigvalsh, gap.T @ gap, "Sizing the noise")[-1])
         if self.resolved_backend.has_device:
             # Only a device's own errors can take an eigenvalue below that.
-            term += 2 * max(0.0, -np.linalg.eigvalsh(matrix)[0] - term)
+            term += 2 * shortfall(matrix + np.diag(np.full(len(matrix), term)))
         if repair == "lowrank":
             matrix = self.repair(matrix).matrix
         matrix[np.diag_indices(len(matrix))] += term
@@ -80,7 +97,7 @@ class PairKernel(QuantumKernel):
         diagonal: Floats = np.ones(np.shape(X)[0])
         if backend.has_device and not self._rescales:
             requests = [replace(cast(Overlaps, one), diagonal=True) for one in self.requests(X)]
-            (diagonal,) = self._fidelities(requests, list(map(self.run, requests)))
+            (diagonal,) = self._fidelities(requests, self.run_all(requests))
         return diagonal + (self._shot_noise(X) if self.resolved_mitigation.repair else 0.0)
 
     @property
@@ -96,7 +113,7 @@ class PairKernel(QuantumKernel):
         backend, mitigation = self.resolved_backend, self.resolved_mitigation
         if not (mitigation.readout and backend.has_device):
             return (0,)
-        if mitigation.inverse_readout(backend.readout_errors(batch, pairs=True)) is None:
+        if mitigation.correctable(backend.readout_errors(batch, pairs=True)) is None:
             return (0,)
         return (0, *(1 << bit for bit in range(batch.num_qubits)))
 
@@ -110,9 +127,9 @@ class PairKernel(QuantumKernel):
         tables = []
         for start in range(0, len(estimates), step):
             group = estimates[start : start + step]
-            values = [np.tensordot(self._weights(one), one.value, axes=1) for one in group]
+            values = [np.einsum("o,o...", self._weights(one), one.value) for one in group]
             floor = cast(Overlaps, requests[start]).floor() if step > 1 else 0.0
-            tables.append(np.clip(curve.at_zero(values, floor), 0.0, None))
+            tables.append(np.maximum(curve.at_zero(values, floor), 0.0))
         return tables
 
     def _weights(self, estimate: Estimate) -> Floats:
@@ -128,6 +145,10 @@ class PairKernel(QuantumKernel):
 
         An entry's standard error is at most σ = 1/(2√shots), over the signal that correction
         divides by, and the spectrum of an M × M matrix of such errors ends at 2σ√M.
+
+        A Gaussian process also needs a variance at one new window, whose diagonal cannot know M.
+        Under a term of g + σ²M/g, the noise in that window's row takes at most g from it. So for
+        many windows the term grows as M.
         """
         backend, windows = self.resolved_backend, np.asarray(X)
         if backend.shots is None:
@@ -135,7 +156,9 @@ class PairKernel(QuantumKernel):
         gain = self.extrapolation.gain
         if self._rescales:
             gain /= max(backend.expected_signal(self.encode(windows[:1])), _MIN_SIGNAL)
-        return gain * sqrt((len(windows) + _EXTRA_WINDOWS) / backend.shots)
+        count = len(windows)
+        term = max(sqrt(count + _EXTRA_WINDOWS), _ROW_NOISE + count / (4 * _ROW_NOISE))
+        return gain * term / sqrt(backend.shots)
 
 
 def _signal(diagonal: Floats, reference: Floats, shots: int | None, floor: float) -> Floats:

@@ -13,11 +13,13 @@ from qkforecast.circuits.template import CircuitBatch
 from qkforecast.kernels.features import Counts, FeatureKernel
 from qkforecast.kernels.mitigation import Mitigation
 from qkforecast.parameters import Grid
+from qkforecast.progress import track_blocks
 
 GAMMAS = (0.03, 0.1, 0.3, 1.0, 3.0)
 # Up to here whole tables of frequencies are cheap, and they also tell the states' fidelity.
 _TABLE_QUBITS = 8
 _FELT_QUBITS = 3
+_BLOCK_TERMS = 2**24
 
 
 class ProjectedKernel(FeatureKernel):
@@ -74,9 +76,13 @@ class ProjectedKernel(FeatureKernel):
         return np.hstack([weighted[:, s].sum(1) / (contrast[s] ** 2).sum(0) for s in along])
 
     def compare(self, left: Floats, right: Floats | None = None) -> Floats:
-        matrix = cdist(left, left if right is None else right, "sqeuclidean")
-        matrix *= -self.checked_exponent(self.gamma)
-        return np.exp(matrix, out=matrix)
+        right, gamma = left if right is None else right, self.checked_exponent(self.gamma)
+        matrix = np.empty((len(left), len(right)))
+        for rows in track_blocks(len(left), _BLOCK_TERMS // right.size, "Comparing windows"):
+            block = cdist(left[rows], right, "sqeuclidean", out=matrix[rows])
+            block *= -gamma
+            np.exp(block, out=block)
+        return matrix
 
     def sampling_loss(self, qubits: int, samples: float) -> float:
         # Each of the 3n means has a third of the samples, and a variance of at most 1 over those.

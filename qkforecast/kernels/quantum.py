@@ -24,9 +24,11 @@ from qkforecast.errors import InputError, require_integer, unknown_name
 from qkforecast.kernels.extrapolation import Extrapolation
 from qkforecast.kernels.mitigation import Mitigation
 from qkforecast.kernels.repair import Repaired
+from qkforecast.kernels.size import require_matrices
 from qkforecast.kernels.tomography import state_fidelity
 from qkforecast.kernels.tunable import Gram, TunableKernel
 from qkforecast.parameters import Grid
+from qkforecast.progress import Stage, track
 
 # A figure that needs exact states looks at no more than this many.
 COMPARED_WINDOWS = 80
@@ -68,6 +70,9 @@ class QuantumKernel(TunableKernel):
         """A training matrix made positive semidefinite. As it is, if it always is that."""
         return Repaired(matrix)
 
+    def require_repairable(self, windows: int) -> None:
+        """Refuse a training matrix whose `repair` would not fit in memory."""
+
     def with_noise_term(self, matrix: Floats, X: ArrayLike) -> Floats:
         """X's training matrix for an estimator that cannot know its noise. It may overwrite it."""
         return matrix
@@ -80,7 +85,7 @@ class QuantumKernel(TunableKernel):
             raise InputError("The gradient is defined for a training matrix only. Leave Y out.")
         is_training = Y is None or np.array_equal(X, Y)
         requests = self.requests(X, None if is_training else Y)
-        matrix = self.assemble(requests, list(map(self.run, requests)))
+        matrix = self.assemble(requests, self.run_all(requests))
         if is_training:
             matrix = self.with_noise_term(matrix, X)
         return (matrix, self.scale_gradient(X)) if eval_gradient else matrix
@@ -91,8 +96,10 @@ class QuantumKernel(TunableKernel):
         Each takes two simulations, as a derivative carried forward would, and any gate will do.
         """
         theta, moved = self.theta, copy(self)
-        gradient = np.empty((*np.shape(X)[:1] * 2, len(theta)))
-        for place, step in enumerate(_SCALE_STEP * np.eye(len(theta))):
+        count, steps = np.shape(X)[0], _SCALE_STEP * np.eye(len(theta))
+        require_matrices(count, count, len(theta) + 3 if len(theta) else 1)
+        gradient = np.empty((count, count, len(theta)))
+        for place, step in enumerate(track(steps, "Differentiating by the scales")):
             moved.theta = theta + step
             above = np.asarray(moved(X))
             moved.theta = theta - step
@@ -188,8 +195,16 @@ class QuantumKernel(TunableKernel):
     def run(self, request: Request) -> Estimate:
         return self.resolved_backend.answer(request)
 
+    def run_all(self, requests: Sequence[Request]) -> list[Estimate]:
+        if len(requests) == 1:
+            return [self.run(requests[0])]
+        with Stage():
+            weights = [_circuits_behind(request) for request in requests]
+            return [self.run(request) for request in track(requests, weights=weights)]
+
     def fit_requests(self, centres: ArrayLike, others: ArrayLike) -> list[Request]:
         """All that runs for `measure(centres).rows(others)`, with no circuit twice."""
+        self.require_repairable(np.shape(centres)[0])
         own = self.requests(centres)
         answered = {_diagonal_of(request).digest for request in own}
         return own + [one for one in self.requests(others, centres) if one.digest not in answered]
@@ -250,6 +265,13 @@ class QuantumKernel(TunableKernel):
             self._known = known = known | {name: (setting, resolve(setting))}
         return known[name][1]
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """A bare circuit shows its scale, since scikit-learn looks each hyperparameter up here."""
+        params = super().get_params(deep)
+        if deep and isinstance(self.feature_map, QuantumCircuit):
+            params["feature_map__scale"] = CircuitMap(self.feature_map).scale
+        return params
+
     def set_params(self, **params: Any) -> Self:
         """A bare circuit and a named back end take settings too, as in `backend__shots`."""
         nested = {name.partition("__")[0] for name in params if "__" in name}
@@ -285,21 +307,31 @@ class MeasuredGram:
     def __init__(self, kernel: QuantumKernel, windows: ArrayLike) -> None:
         self._kernel, self._windows = kernel.frozen(), windows
         requests = kernel.requests(windows)
-        estimates = list(map(kernel.run, requests))
+        kernel.require_repairable(len(requests[0].batch))
+        estimates = kernel.run_all(requests)
         self._answers = [
             (_diagonal_of(request), _diagonal_answer(request, estimate))
             for request, estimate in zip(requests, estimates, strict=True)
         ]
         self.truncation = max(estimate.truncation for estimate in estimates)
-        self._repaired = kernel.repair(kernel.assemble(requests, estimates))
+        matrix = kernel.assemble(requests, estimates)
+        del estimates  # The repair needs their room.
+        self._repaired = kernel.repair(matrix)
         self.matrix, self.least_ridge = self._repaired.matrix, self._repaired.least_ridge
 
     def rows(self, windows: ArrayLike) -> Floats:
         """(windows, fixed) entries, projected onto the eigenvectors that the repair kept."""
-        known = {request.digest: estimate for request, estimate in self._answers}
         requests = self._kernel.requests(windows, self._windows)
-        estimates = [known.get(one.digest) or self._kernel.run(one) for one in requests]
+        known = [self._known_answer(request) for request in requests]
+        missing = [one for one, answer in zip(requests, known, strict=True) if answer is None]
+        found = iter(self._kernel.run_all(missing))
+        estimates = [answer or next(found) for answer in known]
         return self._repaired.matching(self._kernel.assemble(requests, estimates))
+
+    def _known_answer(self, request: Request) -> Estimate | None:
+        if isinstance(request, Overlaps) and not request.diagonal:
+            return None
+        return next((answer for one, answer in self._answers if one.digest == request.digest), None)
 
     def self_fidelities(self) -> dict[str, float]:
         """How well a window's circuit gave its state, on average: as counted, and as estimated."""
@@ -333,6 +365,14 @@ def stand_in(backend: Backend, batch: Callable[[], CircuitBatch]) -> Backend:
     return kind(shots, backend.get_params(deep=False).get("seed", 0))
 
 
+def _circuits_behind(request: Request) -> int:
+    """The windows' circuits, by their copies of each gate: about its share of a simulation."""
+    if isinstance(request, Measurements):
+        return len(request.batch) * request.folds
+    # The halves of a diagonal are those of the matrix before it, which a simulator has kept.
+    return 1 if request.diagonal else (len(request.left) + len(request.kets)) * request.folds
+
+
 def _diagonal_of(request: Request) -> Request:
     """The part of a training request that test rows may ask for again."""
     return replace(request, diagonal=True) if isinstance(request, Overlaps) else request
@@ -341,4 +381,4 @@ def _diagonal_of(request: Request) -> Request:
 def _diagonal_answer(request: Request, estimate: Estimate) -> Estimate:
     if not isinstance(request, Overlaps) or request.diagonal:
         return estimate
-    return replace(estimate, value=np.diagonal(estimate.value, axis1=1, axis2=2).copy())
+    return replace(estimate, value=estimate.value.diagonal(axis1=1, axis2=2).copy())

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from qkforecast.arrays import Floats
 from qkforecast.circuits.feature_map import channel_windows
 from qkforecast.errors import InputError, require_fraction, require_positive
+from qkforecast.kernels.size import require_matrices
 from qkforecast.kernels.tunable import TunableKernel
 from qkforecast.parameters import Grid
 
@@ -34,11 +35,13 @@ class RecencyKernel(TunableKernel):
         right = left if Y is None else self._weighted(Y)
         if left.shape[1] != right.shape[1]:
             raise InputError("X and Y hold windows of different shapes. Give both the same shape.")
+        require_matrices(len(left), len(right), 1)
         # Centring keeps the expanded square accurate when the data sit far from zero.
-        left, right = left - right.mean(axis=0), right - right.mean(axis=0)
+        centre = right.mean(axis=0)
+        left, right = left - centre, right - centre
         gram = left @ (2 * right.T)
-        gram -= (left * left).sum(axis=1)[:, None]
-        gram -= (right * right).sum(axis=1)
+        gram -= np.vecdot(left, left)[:, np.newaxis]
+        gram -= np.vecdot(right, right)
         np.exp(np.minimum(gram, 0, out=gram), out=gram)
         return (gram, np.empty((*gram.shape, 0))) if eval_gradient else gram
 
@@ -46,7 +49,7 @@ class RecencyKernel(TunableKernel):
         windows = channel_windows(X)
         decay = require_fraction("decay", self.decay)
         weights = decay ** np.arange(windows.shape[2])[::-1]
-        kept = weights > 1e-16
+        kept = slice(-np.count_nonzero(weights > 1e-16), None)
         scales = np.sqrt(require_positive("gamma", self.gamma) * weights[kept] / weights.sum())
         return (windows[:, :, kept] * scales).reshape(len(windows), -1)
 

@@ -5,6 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from qkforecast.arrays import Floats
+from qkforecast.decomposing import decomposed
+
+# Beside the matrix: LAPACK's copy and its workspace of two more, and the eigenvectors.
+REPAIR_COPIES = 4
+_LABEL = "Repairing the matrix"
 
 
 class Repaired(NamedTuple):
@@ -34,19 +39,34 @@ def repair_gram(matrix: Floats, method: str | None) -> Repaired:
     lowrank: also drop positive ones no larger than the most negative, which are noise as well.
     shift: raise all by twice the most negative, so that none is left near zero.
     """
-    values, vectors = np.linalg.eigh(matrix)
+    if method in (None, "shift"):
+        values = decomposed(np.linalg.eigvalsh, matrix, _LABEL)
+    else:
+        values, vectors = decomposed(np.linalg.eigh, matrix, _LABEL)
     noise = -values[0]
     if noise <= 0:
         return Repaired(matrix)
     if method is None:
         return Repaired(matrix, least_ridge=2 * noise)
     if method == "shift":
-        return Repaired(matrix + 2 * noise * np.eye(len(matrix)))
-    kept = values > (min(noise, values[-1] / 2) if method == "lowrank" else 0.0)
-    factor = vectors[:, kept] * np.sqrt(values[kept])
+        return Repaired(matrix + np.diag(np.full(len(matrix), 2 * noise)))
+    least = min(noise, values[-1] / 2) if method == "lowrank" else 0.0
+    first = np.searchsorted(values, least, side="right")
+    kept = vectors[:, first:].copy()
+    del vectors
+    factor = kept * np.sqrt(values[first:])
     # Dropping eigenvalues moves the diagonal, which is the best-known part of the matrix.
     scales = np.sqrt(np.diagonal(matrix) / np.maximum(np.vecdot(factor, factor), 1e-300))
     factor *= scales[:, np.newaxis]
     repaired = factor @ factor.T
     np.fill_diagonal(repaired, np.diagonal(matrix))
-    return Repaired(repaired, noise if method == "clip" else 0.0, vectors[:, kept], scales)
+    return Repaired(repaired, noise if method == "clip" else 0.0, kept, scales)
+
+
+def shortfall(matrix: Floats) -> float:
+    """How far the least eigenvalue is below zero, or 0."""
+    try:  # This takes a tenth of the time of any eigenvalue, and usually settles it.
+        decomposed(np.linalg.cholesky, matrix, _LABEL)
+    except np.linalg.LinAlgError:
+        return max(0.0, -decomposed(np.linalg.eigvalsh, matrix, _LABEL)[0])
+    return 0.0

@@ -16,6 +16,9 @@ from qkforecast.kernels.fidelity import FidelityKernel
 from qkforecast.kernels.projected import ProjectedKernel
 from qkforecast.kernels.quantum import QuantumKernel
 from qkforecast.kernels.tunable import with_params
+from qkforecast.memory import require_memory
+from qkforecast.progress import Stage
+from qkforecast.simulation.bases import state_bloch_vectors
 from qkforecast.simulation.derivatives import Simulation
 
 STEPS = 40
@@ -23,6 +26,8 @@ MAX_TRAINED_QUBITS = 14
 TRAINING_WINDOWS = 200
 # With many channels training takes fewer windows, so that a step's cost stays bounded.
 _TRAINING_STATES, _FEWEST_WINDOWS = 1_000, 40
+# The states with their rates, their images, and the seeds of the sweep back.
+_STATE_COPIES = 8
 WEIGHTS = "feature_map__weights"
 
 Kernel = TypeVar("Kernel", bound=QuantumKernel)
@@ -81,6 +86,12 @@ class Alignment:
         self._columns = self._map.weight_columns()
         is_plain = not batch.template.blocks and self._columns.min() >= 0
         self._compare = _COMPARISONS.get(type(kernel)) if is_plain else None
+        if self._compare is not None:
+            require_memory(
+                (16 * _STATE_COPIES * len(rows) * len(self._channels)) << batch.num_qubits,
+                f"Training {batch.num_qubits} qubits on {len(self._channels):,} channel(s)",
+                "Use fewer qubits or channels, or give the weights.",
+            )
 
     def ascent(self, steps: int = STEPS) -> list[list[float]]:
         """The weights after each step, or the start alone if no step gains."""
@@ -96,10 +107,16 @@ class Alignment:
             return -value, -np.nan_to_num(gradient, posinf=0.0, neginf=0.0)
 
         path: list[Floats] = []
-        options = {"maxiter": steps}
-        minimize(
-            loss, self.start, jac=True, method="L-BFGS-B", callback=path.append, options=options
-        )
+        with Stage("Training the weights", steps) as stage:
+
+            def record(weights: Floats) -> None:
+                path.append(weights)
+                stage.advance()
+
+            options = {"maxiter": steps}
+            minimize(
+                loss, self.start, jac=True, method="L-BFGS-B", callback=record, options=options
+            )
         # Rounded, so that a stored weight is short and is the very one that ran.
         return np.round(path or [self.start], 6).tolist()
 
@@ -110,7 +127,7 @@ class Alignment:
     def with_gradient(self, weights: Floats) -> tuple[float, Floats]:
         """By one adjoint sweep, or by differences for a matrix gate or a kernel of the user's."""
         if self._compare is None:
-            return self.value(weights), approx_fprime(weights, self.value)
+            return self._by_differences(weights)
         self._map.weights = weights
         batch = self._map.encode(np.concatenate(self._channels))
         simulation = Simulation(batch, np.empty((0, 2**batch.num_qubits)))
@@ -118,7 +135,17 @@ class Alignment:
         compared = [self._compare(self._kernel, one) for one in states]
         value, slopes = self._aligned([matrix for matrix, _ in compared])
         images = np.concatenate([pull_back(slopes) for _, pull_back in compared])
+        del states, compared  # The sweep needs their room.
         return value, simulation.pull_back_states(images).sum(axis=0)[self._columns]
+
+    def _by_differences(self, weights: Floats) -> tuple[float, Floats]:
+        with Stage("Varying each weight", len(weights) + 2) as stage:
+
+            def value(at: Floats) -> float:
+                with stage.part():
+                    return self.value(at)
+
+            return value(weights), approx_fprime(weights, value)
 
     def _aligned(self, matrices: list[Floats]) -> tuple[float, Floats]:
         """The alignment of their sum, and its derivative by each entry."""
@@ -148,18 +175,19 @@ def _fidelities(kernel: FidelityKernel, states: Complexes) -> _Compared:
 
 
 def _projections(kernel: ProjectedKernel, states: Complexes) -> _Compared:
-    indices = np.arange(states.shape[1])
-    bits = 1 << np.arange(states.shape[1].bit_length() - 1)[:, np.newaxis]
-    signs, flipped = np.where(indices & bits, -1.0, 1.0), states[:, indices ^ bits]
-    # (windows, 3 × qubits, amplitudes): X, Y and Z on each qubit, applied to each state.
-    images = np.concatenate([flipped, -1j * signs * flipped, signs * states[:, np.newaxis]], axis=1)
-    means = np.vecdot(states[:, np.newaxis], images).real
+    means = state_bloch_vectors(states).reshape(len(states), -1)
     matrix = kernel.compare(means)
 
     def pull_back(slopes: Floats) -> Complexes:
         pulls = 4 * kernel.gamma * slopes * matrix
         by_means = pulls @ means - pulls.sum(axis=1, keepdims=True) * means
-        return np.einsum("wp,wpa->wa", by_means, images)
+        images = np.zeros_like(states)
+        # Each qubit adds (xX + yY + zZ)ψ.
+        for qubit, (x, y, z) in enumerate(by_means.T.reshape(-1, 3, len(states), 1, 1)):
+            own, out = (one.reshape(len(states), -1, 2, 2**qubit) for one in (states, images))
+            out[:, :, 0] += z * own[:, :, 0] + (x - 1j * y) * own[:, :, 1]
+            out[:, :, 1] += (x + 1j * y) * own[:, :, 0] - z * own[:, :, 1]
+        return images
 
     return matrix, pull_back
 

@@ -16,6 +16,7 @@ from qiskit.circuit.library import CXGate, CZGate, RXGate, RYGate
 
 from qkforecast.arrays import Floats, Ints
 from qkforecast.circuits.template import CX, CZ, RZ, Template
+from qkforecast.progress import track, track_blocks
 from qkforecast.simulation.channels import (
     ONE_QUBIT,
     TWO_QUBIT,
@@ -139,12 +140,13 @@ def reduced_states(circuit: ChannelCircuit, angles: Floats, excited: Floats) -> 
     """(rows, qubits, 4) means of I, X, Y and Z on each qubit. Arguments as in `push`."""
     starts = ZERO_STATE - np.outer(excited, [0, 0, 0, 2])
     reduced = np.empty((len(angles), len(starts), 4))
-    for sweep in light_cones(circuit, len(starts)).sweeps:
-        step, read = max(1, _BLOCK_NUMBERS // 4**sweep.width), set(sweep.targets)
-        for rows in (slice(start, start + step) for start in range(0, len(angles), step)):
+    sweeps = light_cones(circuit, len(starts)).sweeps
+    for sweep in track(sweeps, "Following light cones", [one.seconds + 1e-6 for one in sweeps]):
+        step, read = _BLOCK_NUMBERS // 4**sweep.width, set(sweep.targets)
+        for rows in track_blocks(len(angles), step):
             live: list[int] = []
             states: Floats = np.ones((len(angles[rows]), 1))
-            for joining, ops, leaving in sweep.stretches:
+            for joining, ops, leaving in track(sweep.stretches):
                 for qubit in joining:
                     live.append(qubit)
                     states = np.kron(starts[qubit], states)

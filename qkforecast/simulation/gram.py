@@ -27,20 +27,21 @@ def fidelities(left: Complexes, right: Complexes | None = None) -> Floats:
     result = np.empty((len(left), len(kets)))
     step = _TILE * max(1, _BLOCK_PRODUCTS // (_TILE * kets.size))
     if left.shape[1] >= _LONG:
-        for rows in _tracked_rows(result, step, mirror):
+        for rows in compared_rows(result, step, mirror):
             _fill_long(left, kets, result, rows, mirror)
     else:
         bras, packed = _parts(left), _in_groups(_parts(kets))
         flat = np.empty((_TILE, _TILE))
         tile = flat.reshape(_TILE, -1, LANES)
-        for rows in _tracked_rows(result, step, mirror):
+        for rows in compared_rows(result, step, mirror):
             _fill(bras, packed, result, rows.start, rows.stop, tile, flat, mirror)
     if mirror:
         np.fill_diagonal(result, 1.0)
     return result
 
 
-def _tracked_rows(matrix: Floats, step: int, mirror: bool) -> Iterable[slice]:
+def compared_rows(matrix: Floats, step: int, mirror: bool) -> Iterable[slice]:
+    """The rows in blocks, with progress. With `mirror`, each starts at the diagonal."""
     height, width = matrix.shape
     if height <= step:
         return [slice(0, height)]

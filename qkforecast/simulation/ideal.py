@@ -11,6 +11,8 @@ import numpy as np
 from qkforecast.arrays import Floats
 from qkforecast.circuits.template import MAX_QUBITS, CircuitBatch
 from qkforecast.errors import InputError, TooCostlyError
+from qkforecast.memory import require_memory
+from qkforecast.progress import Stage, track_blocks
 from qkforecast.simulation import mps
 from qkforecast.simulation.bases import state_bloch_vectors
 from qkforecast.simulation.cones import (
@@ -26,10 +28,14 @@ from qkforecast.wording import memory_text, time_text
 MAX_SECONDS = 3600
 # Up to here statevectors are quick, and nothing else is weighed.
 _ALWAYS_STATEVECTORS = 20
+# So few take no time, and need no plan.
+_FEW_AMPLITUDES = 2**18
+_DIAGONAL_ROWS = 16
+_BLOCH_BYTES = 2**25
 _HELD_BYTES = 5 * 2**28
 _PASSING_BYTES = 2**28
 _SECONDS_PER_AMPLITUDE, _GATES_PER_PASS = 3e-9, 50
-_SECONDS_PER_PRODUCT = 5e-10
+_SECONDS_PER_PRODUCT = 2e-10
 
 States = TypeVar("States")
 
@@ -139,20 +145,22 @@ def ideal_fidelities(
 ) -> Ideal:
     """|⟨left_i|right_j⟩|², or those with i = j. States that do not fit are simulated again."""
     kets = left if right is None else right
-    if left.num_qubits <= MAX_QUBITS and 16 * max(len(left), len(kets)) << left.num_qubits < 2**30:
+    if max(len(left), len(kets)) << left.num_qubits <= _FEW_AMPLITUDES:
         bras, ends = statevectors(left), None if right is None else statevectors(right)
         if not diagonal:
             return Ideal(fidelities(bras, ends), 0.0)
         products = np.vecdot(bras, bras if ends is None else ends)
         return Ideal(np.minimum(np.abs(products) ** 2, 1.0), 0.0)
     method = fidelity_method(left, right, diagonal=diagonal)
-    if diagonal and right is None:
+    if not diagonal:
+        return Ideal(_in_blocks(method, left, right), 2 * method.truncation)
+    if right is None:
         return Ideal(np.ones(len(left)), 0.0)
-    if diagonal:
-        pairs = ((left[[row]], kets[[row]]) for row in range(len(left)))
-        table = np.array([method.fidelities(*map(method.states, pair)).item() for pair in pairs])
-    else:
-        table = _in_blocks(method, left, right)
+    table = np.empty(len(left))
+    step = min(_DIAGONAL_ROWS, _PASSING_BYTES // method.state_bytes)
+    for rows in track_blocks(len(left), step, "Comparing states"):
+        states = method.states(left[rows]), method.states(right[rows])
+        table[rows] = method.fidelities(*states).diagonal()
     return Ideal(table, 2 * method.truncation)
 
 
@@ -166,35 +174,66 @@ def fidelity_method(left: CircuitBatch, right: CircuitBatch | None, *, diagonal:
                 f"{MAX_STATEVECTOR_QUBITS} they must share one. Use one feature map for both."
             )
         method = _by_statevectors(left)
-    held = _blocks(len(kets), _HELD_BYTES // method.state_bytes)
-    passing = sum(columns.start if right is None else len(left) for columns in held)
-    passing, pairs = (len(left), len(left)) if diagonal else (passing, len(left) * len(kets) / 2)
-    require_time((len(kets) + passing) * method.seconds + pairs * method.pair_seconds, left)
+    require_time(_seconds(method, len(left), len(kets), right is None, diagonal), left)
+    held = min(len(kets) * method.state_bytes, max(_HELD_BYTES, method.state_bytes))
+    passing = min(len(left) * method.state_bytes, max(_PASSING_BYTES, method.state_bytes))
+    require_memory(
+        held * (1 + (left.num_qubits <= MAX_QUBITS)) + passing,  # Short states are packed again.
+        f"The states of {len(kets):,} windows of {left.num_qubits} qubits",
+        "Use fewer windows, landmarks, or a smaller circuit.",
+    )
     return method
+
+
+def _seconds(
+    method: Method, rows: int, columns: int, mirror: bool, diagonal: bool = False
+) -> float:
+    if diagonal:
+        return rows * (2 * method.seconds + method.pair_seconds)
+    held = _blocks(columns, _HELD_BYTES // method.state_bytes)
+    passing = sum(block.start if mirror else rows for block in held)
+    pairs = rows * columns / (1 + mirror)
+    return (columns + passing) * method.seconds + pairs * method.pair_seconds
 
 
 def _in_blocks(method: Method, left: CircuitBatch, right: CircuitBatch | None) -> Floats:
     """As many kets as fit are held, while the bras pass by."""
-    kets = left if right is None else right
-    table = np.empty((len(left), len(kets)))
-    for columns in _blocks(len(kets), _HELD_BYTES // method.state_bytes):
-        states = method.states(kets[columns])
-        if right is None:
-            table[columns, columns] = method.fidelities(states, None)
-        count = columns.start if right is None else len(left)
-        for rows in _blocks(count, _PASSING_BYTES // method.state_bytes):
-            table[rows, columns] = method.fidelities(method.states(left[rows]), states)
-            if right is None:
-                table[columns, rows] = table[rows, columns].T
-        del states  # before the next block is made
-    return table
+    kets, mirror = left if right is None else right, right is None
+    seconds = _seconds(method, len(left), len(kets), mirror)
+    with Stage("Kernel matrix", seconds, counts=False) as stage:
+
+        def simulated(batch: CircuitBatch) -> object:
+            with stage.part(len(batch) * method.seconds):
+                return method.states(batch)
+
+        def compared(bras: object, ends: object | None, pairs: float) -> Floats:
+            with stage.part(pairs * method.pair_seconds):
+                return method.fidelities(bras, ends)
+
+        held = list(_blocks(len(kets), _HELD_BYTES // method.state_bytes))
+        if mirror and len(held) == 1:
+            return compared(simulated(kets), None, len(kets) ** 2 / 2)
+        table = np.empty((len(left), len(kets)))
+        for columns in held:
+            states, width = simulated(kets[columns]), columns.stop - columns.start
+            if mirror:
+                table[columns, columns] = compared(states, None, width**2 / 2)
+            step = _PASSING_BYTES // max(method.state_bytes, 8 * width)
+            for rows in _blocks(columns.start if mirror else len(left), step):
+                pairs = (rows.stop - rows.start) * width
+                table[rows, columns] = compared(simulated(left[rows]), states, pairs)
+                if mirror:
+                    table[columns, rows] = table[rows, columns].T
+            del states  # before the next block is made
+        return table
 
 
 def ideal_bloch_vectors(batch: CircuitBatch) -> Ideal:
     """(rows, qubits, 3) means of X, Y and Z."""
     method = bloch_method(batch)
-    blocks = _blocks(len(batch), _PASSING_BYTES // method.state_bytes)
-    vectors = np.concatenate([method.bloch_vectors(batch[rows]) for rows in blocks])
+    vectors = np.empty((len(batch), batch.num_qubits, 3))
+    for rows in track_blocks(len(batch), _BLOCH_BYTES // method.state_bytes, "Projecting windows"):
+        vectors[rows] = method.bloch_vectors(batch[rows])
     return Ideal(vectors, method.truncation)
 
 

@@ -19,8 +19,10 @@ from qiskit.circuit import ParameterVector
 from qkforecast.arrays import Complexes, Floats, Ints
 from qkforecast.circuits.template import BASIS, CircuitBatch, Template
 from qkforecast.errors import RunError
+from qkforecast.progress import track_blocks
 from qkforecast.simulation.bases import bloch_vectors
 from qkforecast.simulation.fusion import Flip, Fused, Run, fuse, qubit_orders, qubits_of
+from qkforecast.simulation.gram import compared_rows
 
 if TYPE_CHECKING:
     from qiskit.result.models import ExperimentResult
@@ -30,6 +32,7 @@ MAX_BOND = 64
 _DROPPED = 1e-16
 # Aer copies the circuit for each row of parameters, so memory grows with rows times gates.
 GATES_PER_RUN = 100_000
+_SECONDS_PER_RUN = 1.0
 _ENVIRONMENT_NUMBERS = 2**21
 
 # For each site, (rows, left bond, 2, right bond) tensors in right-canonical form.
@@ -152,7 +155,8 @@ def chains(batch: CircuitBatch) -> Chains:
 def _states(batch: CircuitBatch) -> Iterator[list[Complexes]]:
     from qiskit_aer import AerSimulator
 
-    gates, sources, offsets = chain_plan(batch.template).circuit
+    plan = chain_plan(batch.template)
+    gates, sources, offsets = plan.circuit
     circuit = gates.copy()
     circuit.save_matrix_product_state("state")
     # Aer's own decomposition: with `mps_lapack`, large bonds can crash the process.
@@ -160,9 +164,9 @@ def _states(batch: CircuitBatch) -> Iterator[list[Complexes]]:
         method="matrix_product_state",
         matrix_product_state_truncation_threshold=_DROPPED,
     )
-    step = max(1, GATES_PER_RUN // len(circuit))
-    for start in range(0, len(batch), step):
-        values = batch[start : start + step].gate_angles()[:, sources] + offsets
+    step = min(GATES_PER_RUN // len(circuit), int(_SECONDS_PER_RUN / (plan.seconds or 1)))
+    for rows in track_blocks(len(batch), step, "Simulating circuits"):
+        values = batch[rows].gate_angles()[:, sources] + offsets
         for experiment in run_bound(simulator, circuit, values, shots=1):
             gammas, weights = experiment.data.state
             yield [
@@ -192,8 +196,8 @@ def chain_fidelities(left: Chains, right: Chains | None = None) -> Floats:
     bond = max(site.shape[1] for site in (*left, *kets))
     result = np.zeros((len(left[0]), len(kets[0])))
     step = max(1, min(16, _ENVIRONMENT_NUMBERS // (len(kets[0]) * bond**2)))
-    for start in range(0, len(result), step):
-        rows, columns = slice(start, start + step), slice(start if right is None else 0, None)
+    for rows in compared_rows(result, step, right is None):
+        columns = slice(rows.start if right is None else 0, None)
         own = result[rows, columns]
         # (bras, kets, the bra's bond, the ket's bond)
         environment = np.ones((*own.shape, 1, 1), dtype=complex)
@@ -201,9 +205,10 @@ def chain_fidelities(left: Chains, right: Chains | None = None) -> Floats:
             half = np.einsum("ijab,jbsd->ijasd", environment, ket[columns], optimize=True)
             environment = np.einsum("iasc,ijasd->ijcd", bra[rows].conj(), half, optimize=True)
         own[:] = np.minimum(np.abs(environment[:, :, 0, 0]) ** 2, 1.0)
-    if right is None:
-        result = np.triu(result, 1)
-        result += result.T + np.eye(len(result))
+        if right is None:
+            upper = np.triu(result[rows, rows], 1)
+            result[columns, rows] = own.T
+            result[rows, rows] = upper + upper.T + np.eye(len(upper))
     return result
 
 

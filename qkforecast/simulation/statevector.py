@@ -6,6 +6,7 @@ from qkforecast.arrays import Complexes, Floats, Ints
 from qkforecast.circuits.template import CX, CZ, RX, RZ, CircuitBatch, PlacedBlock
 from qkforecast.compiled import compiled
 from qkforecast.errors import TooCostlyError
+from qkforecast.memory import require_memory
 from qkforecast.progress import track_blocks
 from qkforecast.simulation.lanes import load, splat, store
 from qkforecast.simulation.packing import from_lanes, in_lanes
@@ -55,6 +56,11 @@ def require_statevectors(batch: CircuitBatch) -> None:
             f"{memory_text(16 * size * len(batch))}; the limits are {MAX_STATEVECTOR_QUBITS} "
             f"qubits and {memory_text(_MAX_BYTES)}. Use a narrower circuit, or fewer of them."
         )
+    require_memory(
+        16 * size * len(batch),
+        f"The statevectors of {len(batch):,} circuits of {batch.num_qubits} qubits",
+        "Use a narrower circuit, or fewer of them.",
+    )
 
 
 def _run(states: Complexes, gates: Ints, angles: Floats, *, from_zeros: bool) -> None:
