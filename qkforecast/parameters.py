@@ -1,7 +1,8 @@
 """Looking inside objects that follow scikit-learn's `get_params`."""
 
+from copy import copy
 from functools import cache
-from typing import Any, Protocol, TypeGuard
+from typing import Any, Protocol, Self, TypeGuard
 
 from sklearn.base import BaseEstimator
 
@@ -10,12 +11,20 @@ Grid = dict[str, list[Any]]
 
 
 class Estimator(BaseEstimator):
-    """Reads its constructor's signature once, where scikit-learn does at every clone."""
+    """scikit-learn's estimator, which clones faster and reads its constructor's signature once."""
 
     @classmethod
     @cache
     def _get_param_names(cls) -> list[str]:
         return super()._get_param_names()
+
+    def __sklearn_clone__(self) -> Self:
+        """One that holds only plain settings is simply copied. A search clones thousands."""
+        own = vars(self)
+        is_plain = all(isinstance(value, str | int | float | None) for value in own.values())
+        if is_plain and sorted(own) == self._get_param_names():
+            return copy(self)
+        return super().__sklearn_clone__()
 
 
 class HasParams(Protocol):

@@ -35,13 +35,17 @@ COMMANDS = [
 ]
 
 
+def write_series(path: Path, rows: int, channels: int, generator: np.random.Generator) -> None:
+    values = lfilter([1], [1, -1.8, 0.9], generator.normal(size=(rows, channels)), axis=0)
+    pd.DataFrame(values.round(4)).add_prefix("c").to_csv(path, index=False)
+
+
 def write_inputs(folder: Path) -> None:
     generator = np.random.default_rng(7000)
     shapes = {f"rows{n}": (n, 3) for n in (100_000, 1_000_000)}
     shapes |= {f"channels{n}": (5000, n) for n in (10, 100)}
     for name, shape in shapes.items():
-        values = lfilter([1], [1, -1.8, 0.9], generator.normal(size=shape), axis=0)
-        pd.DataFrame(values.round(4)).add_prefix("c").to_csv(folder / f"{name}.csv", index=False)
+        write_series(folder / f"{name}.csv", *shape, generator)
     for points in (40, 400):
         strengths = np.linspace(0.5, 8, points // 4).tolist()
         (folder / f"points{points}.toml").write_text(

@@ -25,6 +25,7 @@ from qkforecast.models.forecaster import ALPHAS, KernelForecaster
 from qkforecast.models.kernel_search import Validation, best_params, narrowed
 from qkforecast.models.tuning import Choice, alike
 from qkforecast.models.units import in_units
+from qkforecast.progress import track
 
 WINDOWS = 64
 # An entry is resolved once its standard error is this share of the entries' standard deviation.
@@ -58,10 +59,11 @@ class Outlook:
     def __init__(self, kernel: QuantumKernel, weights: Sequence[float], sample: Sample) -> None:
         self._kernel, self._sample = with_params(kernel, {"backend": "exact"}), sample
         self._inputs = kernel_inputs(kernel, sample.windows)
-        pairs = zip(weights, self._inputs, strict=True)
-        self._terms = [(weight, self._kernel(windows)) for weight, windows in pairs if weight]
+        self._terms: list[tuple[float, Floats]] = []
+        for channel in track(np.flatnonzero(weights), "Exact matrices"):
+            self._terms.append((weights[channel], self._kernel(self._inputs[channel])))
         self._matrix = np.sum([weight * matrix for weight, matrix in self._terms], axis=0)
-        self._apart = np.triu_indices(len(self._matrix), k=1)
+        self._apart = ~np.tri(len(self._matrix), dtype=bool)
         self._variance = entry_variance(self._matrix)
         self.qubits = self._kernel.encode(self._inputs[int(np.argmax(weights))][:1]).num_qubits
 
@@ -72,10 +74,9 @@ class Outlook:
             return [dict(shared) for _ in horizons]
         reference = _classical_matrix(windows, targets, folds, self._kernel.joint_channels)
         shared["geometric_difference"] = geometric_difference(self._matrix, reference)
-        matrices = {"alignment": self._matrix, "classical_alignment": reference}
+        centred = {"alignment": _centred(self._matrix), "classical_alignment": _centred(reference)}
         return [
-            shared
-            | _known({name: _alignment(one, targets[:, h]) for name, one in matrices.items()})
+            shared | _known({name: _alignment(one, targets[:, h]) for name, one in centred.items()})
             for h in horizons
         ]
 
@@ -138,7 +139,7 @@ def fitted_outlook(model: object, split: Split) -> list[dict[str, float]]:
     if isinstance(model, KernelForecaster) and isinstance(model.kernel, QuantumKernel):
         sample = Sample.of(split)
         sample = sample._replace(windows=in_units(sample.windows, model.units_))
-        for choice, places in alike([_choice(one) for one in model.settings_]):
+        for choice, places in track(alike([_choice(one) for one in model.settings_])):
             try:
                 outlook = Outlook(with_params(model.kernel, choice.params), choice.weights, sample)
             except TooCostlyError:  # A device may run what no simulator can follow.
@@ -156,11 +157,15 @@ def _choice(settings: Mapping[str, Any]) -> Choice:
     return Choice(settings["params"], tuple(settings["weights"]))
 
 
-def _alignment(matrix: Floats, targets: Floats) -> float | None:
-    """Centred, as training takes it."""
+def _centred(matrix: Floats) -> Floats | None:
+    """As training takes it. None if that leaves only rounding."""
     centred = matrix - matrix.mean(axis=0)
     centred -= centred.mean(axis=1, keepdims=True)
-    if np.abs(centred).max() < _FLAT or not np.ptp(targets, axis=0).any():
+    return None if np.abs(centred).max() < _FLAT else centred
+
+
+def _alignment(centred: Floats | None, targets: Floats) -> float | None:
+    if centred is None or not np.ptp(targets, axis=0).any():
         return None
     return target_alignment(centred, targets - targets.mean(axis=0))
 

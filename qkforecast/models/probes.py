@@ -8,6 +8,7 @@ from cachetools import LRUCache, cached
 
 from qkforecast.arrays import Floats
 from qkforecast.backends.base import Backend
+from qkforecast.backends.exact import Exact
 from qkforecast.backends.requests import Overlaps, Request
 from qkforecast.devices.calibration import Device
 from qkforecast.devices.cost import circuit_cost, pair_cost
@@ -19,6 +20,7 @@ from qkforecast.models.base import Diagnostics, Figures
 from qkforecast.models.expansion import Expansion
 from qkforecast.models.folds import spaced_rows
 from qkforecast.models.tuning import Choice, alike
+from qkforecast.progress import track
 
 # Diagnostics and pictures look at no more than this, so their cost does not grow with the data.
 _GRAM_WINDOWS = 400
@@ -34,14 +36,12 @@ def gram_diagnostics(
     figures: dict[int, Figures] = {}
     arrays: dict[str, np.ndarray] = {}
     costs = _largest_costs(kernel, expansion.choices, inputs, len(horizons))
-    for choice, places in alike(expansion.choices[: len(horizons)]):
+    for choice, places in track(alike(expansion.choices[: len(horizons)])):
         tuned = with_params(kernel, choice.params)
-        ideal = with_params(tuned, {"backend": "exact"})
         gram = expansion.gram(places[0])[np.ix_(rows, rows)]
         found: Figures = {}
         with suppress(TooCostlyError):  # A device may run what no simulator can follow.
-            exact = sum(w * ideal(x) for w, x in zip(choice.weights, inputs, strict=True) if w)
-            found["gram_error"] = float(np.linalg.norm(gram - exact) / np.linalg.norm(exact))
+            found["gram_error"] = _gram_error(tuned, gram, choice.weights, inputs)
         eigenvalues = np.linalg.eigvalsh(gram)
         spectrum = eigenvalues.clip(0)
         total = spectrum.sum()
@@ -56,6 +56,17 @@ def gram_diagnostics(
             arrays["gram"] = np.rint(255 * corner.clip(0, 1)).astype(np.uint8)
             arrays["spectrum"] = eigenvalues[::-1].astype(np.float32)
     return Diagnostics([figures[place] for place in range(len(horizons))], arrays)
+
+
+def _gram_error(
+    kernel: QuantumKernel, gram: Floats, weights: Sequence[float], inputs: list[Floats]
+) -> float:
+    if isinstance(kernel.resolved_backend, Exact):
+        return 0.0
+    ideal, exact = with_params(kernel, {"backend": "exact"}), np.zeros_like(gram)
+    for channel in track(np.flatnonzero(weights), "Exact matrices"):
+        exact += weights[channel] * np.asarray(ideal(inputs[channel]))
+    return float(np.linalg.norm(gram - exact) / np.linalg.norm(exact))
 
 
 def _estimator_figures(kernel: QuantumKernel, measured: list[tuple[Gram, float]]) -> Figures:

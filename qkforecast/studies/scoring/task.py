@@ -8,6 +8,7 @@ from qkforecast.data.splits import Split, make_split
 from qkforecast.diagnostics.outlook import fitted_outlook
 from qkforecast.models.metrics import r2, rmse
 from qkforecast.models.model import Model
+from qkforecast.progress import Stage
 from qkforecast.store import Result
 from qkforecast.studies.scoring.grams import measured_grams
 from qkforecast.studies.scoring.holding import fit_held
@@ -38,12 +39,15 @@ def score_model(
         tuned_as: The same model as it runs on the exact back end, whose settings this fit keeps.
     """
     split, backend = as_split(windows), backend and backend.with_seed(seed)
-    if tuned_as is None or backend is None:
-        fit = model.fit_predict(split, backend, seed)
-    else:
-        fit = fit_held(model, tuned_as, split, backend, seed)
-    diagnostics = fit.estimator.diagnostics(split)
-    outlook = fitted_outlook(fit.estimator, split)
+    with Stage(total=20) as stage:
+        with stage.part(19):
+            if tuned_as is None or backend is None:
+                fit = model.fit_predict(split, backend, seed)
+            else:
+                fit = fit_held(model, tuned_as, split, backend, seed)
+        with stage.part(1), Stage("Diagnostics"):
+            diagnostics = fit.estimator.diagnostics(split)
+            outlook = fitted_outlook(fit.estimator, split)
     truth, horizons = split.test.targets, split.horizons
     figures = [
         {
