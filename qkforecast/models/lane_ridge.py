@@ -13,6 +13,9 @@ from qkforecast.arrays import Floats, Ints
 from qkforecast.compiled import compiled, inner
 from qkforecast.simulation.lanes import LANES, aligned, load, splat, store
 
+# The rows that one pass eliminates, which must stay in the cache.
+_PIVOTS = 64
+
 
 def lane_residuals(gram: Floats, targets: Floats, alphas: Floats, folds: Ints) -> Floats:
     """(alphas, M, T) held-out residuals for at most `LANES` alphas; NaN where not definite."""
@@ -21,16 +24,22 @@ def lane_residuals(gram: Floats, targets: Floats, alphas: Floats, folds: Ints) -
     panels, rows = split - (-count // 4), size + 3
     system = np.zeros((rows, 4 * panels))
     system[:size, :size], system[:size, 4 * split : 4 * split + count] = gram, targets
-    room = aligned((2 * panels + 1) * rows * 4).reshape(-1, rows, 4, LANES)
+    # From NumPy itself, which asks for huge pages.
+    room = aligned.py_func((2 * panels + 1) * rows * 4).reshape(-1, rows, 4, LANES)
     rest, later, factors = room[:panels], room[panels:-1], room[-1]
     inverses, residuals = np.ones((size, LANES)), np.empty((LANES, size, 4 * (panels - split)))
     _fill(rest, system, alphas.take(np.arange(LANES), mode="clip"), size)
+
+    def eliminate(matrix: Floats, first: int, last: int) -> None:
+        for row in range(first, last, _PIVOTS):
+            source = rest if row == first else matrix
+            _eliminate(source, matrix, row, min(row + _PIVOTS, last), inverses, factors)
+
     done = 0
     for before, start, stop, after in folds.tolist():
-        if done < before:
-            _eliminate(rest, rest, done, before, inverses, factors)
-            done = before
-        _eliminate(rest, later, after, size, inverses, factors)
+        eliminate(rest, done, before)
+        eliminate(later, after, size)
+        done = before
         _substitute(rest, later, start, stop, after, inverses, residuals)
     return residuals[: len(alphas), :, :count]
 

@@ -17,7 +17,7 @@ from qkforecast.progress import Stage
 from qkforecast.simulation.lanes import LANES
 
 # Up to this many windows for each α, all lanes take less time than LAPACK does for those in use.
-_LANE_WINDOWS = 70
+_LANE_WINDOWS = 115
 
 
 @dataclass(frozen=True)
