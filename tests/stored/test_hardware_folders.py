@@ -100,6 +100,7 @@ def test_a_kernel_call_in_flight_pays_nothing_again(mock, stored):
     assert gram[above] == pytest.approx(np.array(released["gram"])[above], abs=0.02)
 
 
+@pytest.mark.pinned
 def test_a_forecast_in_flight_pays_nothing_again(mock, stored):
     """The training counts are on disk, and the job for the later windows is in flight."""
     folder, released = stored("ibm_forecaster_in_flight")

@@ -91,6 +91,7 @@ def test_a_reproduction_states_the_same_claims(stored, name):
         assert [claim["name"], *values, holds] in shown
 
 
+@pytest.mark.pinned  # Another scikit-learn computes its kernels' fits again.
 def test_a_benchmark_gives_the_same_scores(stored):
     folder = stored("benchmark")
     sizes = {"seeds": 2, "window": 4, "horizons": [1], "train": 12, "test": 6}
