@@ -1,17 +1,36 @@
 """Exact and finite-shot Gram matrices."""
 
+import json
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pennylane as qml
 import qulacs
 from qiskit_machine_learning.kernels import FidelityStatevectorKernel
 
-from benchmarks.harness import Row, cpu_seconds, peak_bytes
+from benchmarks.harness import ROOT, Row, cpu_seconds, peak_bytes, released_source, run_python
 from benchmarks.peers import SCALE, lorenz_windows, qiskit_feature_map, rotations, unit
 from qkforecast import AeRot, FidelityKernel
 from qkforecast.simulation.statevector import statevectors
+
+# It prints the seconds, and the root mean square error off the diagonal. Cholesky raises unless
+# the matrix is positive semidefinite.
+SHOTS_PROGRAM = """
+import time
+import numpy as np
+from qkforecast import AeRot, FidelityKernel
+X, kernel = np.load("windows.npy"), FidelityKernel(AeRot(), "shots")
+kernel.measure(X[:9])
+start = time.process_time()
+matrix = {call}
+seconds = time.process_time() - start
+np.linalg.cholesky(matrix + 1e-8 * np.eye(len(X)))
+errors = np.triu(matrix - FidelityKernel(AeRot())(X), 1)
+print([seconds, float(np.linalg.norm(errors)) / (len(X) * (len(X) - 1) / 2) ** 0.5])
+"""
 
 
 def ours(windows: np.ndarray) -> np.ndarray:
@@ -53,6 +72,26 @@ def with_qiskit(windows: np.ndarray, shots: int | None = None) -> np.ndarray:
     return kernel.evaluate(unit(windows))
 
 
+def beside_the_release() -> Iterator[Row]:
+    """The release's `kernel(X)` is its `measure(X).matrix`, so one run of it serves both rows."""
+    with released_source() as released, TemporaryDirectory() as folder:
+        np.save(Path(folder, "windows.npy"), lorenz_windows(4000))
+
+        def timed(source: Path, call: str) -> list[float]:
+            program = SHOTS_PROGRAM.format(call=call)
+            return json.loads(run_python(source, ["-c", program], Path(folder)).output)
+
+        peer_seconds, peer_error = timed(released, "kernel(X)")
+        seconds, error = timed(ROOT, "kernel(X)")
+        # No entry is moved, so none is further off than 1,024 shots leave it.
+        assert error < 0.5 / 32
+        note = f"a noise term for the clipping; errors of {error:.4f} against {peer_error:.4f}"
+        yield Row("Gram with shots, 4,000 windows", "Released", seconds, peer_seconds, 5, note)
+        seconds, error = timed(ROOT, "kernel.measure(X).matrix")
+        np.testing.assert_allclose(error, peer_error, rtol=0.02)
+        yield Row("The same, clipped by `measure`", "Released", seconds, peer_seconds, 1)
+
+
 def rows() -> Iterator[Row]:
     windows = lorenz_windows(80)
     exact = ours(windows)
@@ -88,3 +127,5 @@ def rows() -> Iterator[Row]:
         memory = f"{peak_bytes(partial(ours, windows)) / matrix.nbytes:.2f}× the result's memory"
         work = f"Exact Gram, {count:,} windows"
         yield Row(work, "Batched states and NumPy", seconds, peer_seconds, 2, memory)
+
+    yield from beside_the_release()

@@ -92,5 +92,7 @@ def unit_rows(rows: Floats) -> Floats:
     """Each row over its length. A row of zeros becomes the uniform vector, like any flat row."""
     # Dividing by the peak first keeps the squares of 1e-200 and 1e200 in range.
     peak = np.abs(rows).max(axis=1, keepdims=True)
-    scaled = np.divide(rows, peak, out=np.ones_like(rows), where=peak > 0)
+    scaled = (
+        rows / peak if peak.all() else np.divide(rows, peak, np.ones_like(rows), where=peak > 0)
+    )
     return scaled / np.sqrt((scaled * scaled).sum(axis=1, keepdims=True))

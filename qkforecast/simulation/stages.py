@@ -15,6 +15,7 @@ from qkforecast.compiled import compiled, inner
 from qkforecast.progress import track
 from qkforecast.simulation.fusion import Flip, Fused, Phase, Run, fuse, qubits_of
 from qkforecast.simulation.lanes import LANES, aligned, load, splat, store
+from qkforecast.simulation.turns import half_angle_parts
 
 _LANE_QUBITS = 3
 # A piece and its table of phases then fill half a megabyte.
@@ -46,13 +47,12 @@ class _Stage(NamedTuple):
 
 def run_in_stages(states: Complexes, gates: Ints, angles: Floats, *, from_zeros: bool) -> None:
     """Run `gates` at (rows, gates) `angles` on (rows, 2**qubits) states, in place."""
-    half = angles / 2
-    cos, sin = np.cos(half), np.sin(half)
+    cos, sin = half_angle_parts(angles)
     stages = _stages(gates, states.shape[1].bit_length() - 1, from_zeros)
     for stage in track(stages) if states.size > _QUICK_NUMBERS else stages:
         turns = np.empty((len(states), len(stage.runs), 4))
         _multiply_runs(stage.runs, stage.rotations, cos, sin, turns)
-        factors = np.exp(-1j * (half[:, stage.phases[:, 2]] + stage.offsets / 2), order="C")
+        factors = np.exp(-0.5j * (angles[:, stage.phases[:, 2]] + stage.offsets), order="C")
         # Unsigned indices spare Numba's test for a negative one.
         indices = (part.view(np.uint64) for part in stage[:3])
         room = aligned(4 * len(stage.places) + 2).reshape(-1, 2, LANES)

@@ -11,6 +11,7 @@ from qkforecast.progress import track_blocks
 from qkforecast.simulation.lanes import load, splat, store
 from qkforecast.simulation.packing import from_lanes, in_lanes
 from qkforecast.simulation.stages import run_in_stages
+from qkforecast.simulation.turns import half_angle_parts
 from qkforecast.wording import memory_text
 
 MAX_STATEVECTOR_QUBITS = 24
@@ -85,8 +86,7 @@ def _after_block(states: Complexes, placed: PlacedBlock, batch: CircuitBatch) ->
 
 def apply_gates(states: Floats, gates: Ints, angles: Floats) -> None:
     """Run `gates` in place. The states' parts and the (rows, gates) angles are `in_lanes`."""
-    halves = angles / 2
-    _apply_gates(states, gates, np.cos(halves), np.sin(halves))
+    _apply_gates(states, gates, *half_angle_parts(angles))
 
 
 @compiled(_nrt=False, error_model="numpy")
