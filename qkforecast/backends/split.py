@@ -141,5 +141,5 @@ def _halves(
         else:
             bits = np.array(outcomes)[:, np.newaxis] >> places & 1
             effects = readout_effects(part.line, noise)[places, bits]
-            table[:, part.rows] = circuit.pull(part.angles, effects).swapaxes(0, 1)
+            table[:, part.rows] = circuit.pull(part.angles, effects)
     return table

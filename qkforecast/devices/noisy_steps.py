@@ -22,6 +22,7 @@ from qkforecast.simulation.channels import (
     TWO_QUBIT,
     Z_ROTATION,
     ChannelCircuit,
+    sparse_factors,
     swapped,
     unitary_channel,
 )
@@ -40,6 +41,12 @@ def channel_circuit(part: Part, noise: Noise, role: Role = Role.WHOLE) -> Channe
     known: dict[_Item, list[list[tuple[int, ...]]]] = {}
 
     def entered(places: tuple[int, ...], channel: Floats) -> list[tuple[int, ...]]:
+        if len(places) == 1:
+            return tabled(places, channel)
+        core, first, second = sparse_factors(channel)
+        return tabled(places, core) + tabled(places[:1], first) + tabled(places[1:], second)
+
+    def tabled(places: tuple[int, ...], channel: Floats) -> list[tuple[int, ...]]:
         if np.array_equal(channel, np.eye(len(channel))):
             return []
         kind = ONE_QUBIT if len(places) == 1 else TWO_QUBIT

@@ -5,17 +5,19 @@ qubit 0 as the lowest digit, which is Qiskit's order for `PTM`. An effect is its
 Tr(PE) / 2**n, so that a probability is one dot product.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import lru_cache
 
 import numpy as np
 
 from qkforecast.arrays import Complexes, Floats, Ints
-from qkforecast.compiled import compiled
-from qkforecast.simulation.lanes import LANES, load, splat, store
+from qkforecast.simulation.channel_loop import ROUNDING, Schedule, evolve
 
 ONE_QUBIT, TWO_QUBIT, Z_ROTATION = range(3)
 ZERO_STATE = np.array([1.0, 0.0, 0.0, 1.0])
+# Eight states of this many qubits take a quarter of a megabyte, which a core's own cache holds.
+_CACHED_QUBITS = 6
 _PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 _BASES = {2: _PAULIS, 4: np.array([np.kron(high, low) for high in _PAULIS for low in _PAULIS])}
 
@@ -43,6 +45,21 @@ def swapped(channel: Floats) -> Floats:
     return channel.reshape(4, 4, 4, 4).transpose(1, 0, 3, 2).reshape(16, 16)
 
 
+def sparse_factors(channel: Floats) -> tuple[Floats, Floats, Floats]:
+    """A two-qubit channel as a sparser one, and then one on its first and one on its second qubit.
+
+    Relaxation shifts each qubit toward |0>. Without those shifts, a Clifford gate under
+    depolarising noise and relaxation has one entry in each row.
+    """
+    first, second = np.eye(4), np.eye(4)
+    first[1:, 0], second[1:, 0] = channel[1:4, 0], channel[4::4, 0]
+    back = 2 * np.eye(4) - (second, first)
+    core = np.einsum("ac,bd->abcd", *back).reshape(16, 16) @ channel
+    if np.count_nonzero(np.abs(core) > ROUNDING) < np.count_nonzero(np.abs(channel) > ROUNDING):
+        return core, first, second
+    return channel, np.eye(4), np.eye(4)
+
+
 @dataclass(frozen=True, eq=False)
 class ChannelCircuit:
     """Fixed channels, and Z rotations whose angles differ from row to row.
@@ -58,14 +75,13 @@ class ChannelCircuit:
 
     def push(self, angles: Floats, excited: Floats) -> Floats:
         """(rows, 4**qubits) states, from qubits that start in |1> with the chances `excited`."""
-        start = _product(ZERO_STATE - np.outer(excited, [0, 0, 0, 2])).reshape(1, -1)
-        return _evolved(self.ops, self.singles, self.doubles, angles, start, len(excited))[:, 0]
+        factors = ZERO_STATE - np.outer(excited, [0, 0, 0, 2])
+        return self._run(angles, factors[np.newaxis], np.empty((len(angles), 4 ** len(excited))))
 
     def advance(self, angles: Floats, states: Floats) -> Floats:
         """(rows, 4**qubits): what the circuit makes of each row's own state."""
         qubits = states.shape[1].bit_length() // 2
-        starts = states[:, np.newaxis]
-        return _evolved(self.ops, self.singles, self.doubles, angles, starts, qubits)[:, 0]
+        return self._run(angles, np.empty((0, qubits, 4)), np.array(states, order="C"))
 
     def split_at(self, column: int) -> tuple["ChannelCircuit", "ChannelCircuit", int]:
         """The circuit before the first rotation by `column` or a later one, and the rest.
@@ -81,10 +97,17 @@ class ChannelCircuit:
         return replace(self, ops=self.ops[:cut]), replace(self, ops=rest), first
 
     def pull(self, angles: Floats, effects: Floats) -> Floats:
-        """(rows, effects, 4**qubits) before the circuit, from (effects, qubits, 4) after it."""
+        """(effects, rows, 4**qubits) before the circuit, from (effects, qubits, 4) after it."""
         singles, doubles = (m.transpose(0, 2, 1) for m in (self.singles, self.doubles))
-        ends = np.array([_product(factors) for factors in effects])
-        return _evolved(self.ops[::-1].copy(), singles, doubles, -angles, ends, effects.shape[1])
+        pulled = np.empty((len(effects), len(angles), 4 ** effects.shape[1]))
+        backward = ChannelCircuit(self.ops[::-1], singles, doubles)
+        backward._run(-angles, effects, pulled.reshape(-1, pulled.shape[2]))
+        return pulled
+
+    def _run(self, angles: Floats, factors: Floats, states: Floats) -> Floats:
+        schedule = _schedule(self.ops.tobytes(), factors.shape[1])
+        evolve(schedule, self.singles, self.doubles, angles, factors, states)
+        return states
 
 
 def outcome_probabilities(states: Floats, effects: Floats) -> Floats:
@@ -95,112 +118,55 @@ def outcome_probabilities(states: Floats, effects: Floats) -> Floats:
     return table.reshape(len(states), -1)
 
 
-def _product(factors: Floats) -> Floats:
-    return reduce(lambda low, high: np.outer(high, low).ravel(), factors)
+@lru_cache(maxsize=128)
+def _schedule(ops: bytes, qubits: int) -> Schedule:
+    """By the bytes of the ops, which another level of noise leaves as they are."""
+    gates: list[tuple[int, int, int]] = []
+    runs: list[list[int]] = [[] for _ in range(qubits)]
+    latest = runs.copy()
+    for kind, qubit, index, other in np.frombuffer(ops, np.int64).reshape(-1, 4).tolist():
+        if kind == TWO_QUBIT:
+            gates.append((index, qubit, other))
+            latest[qubit], latest[other] = [], []
+            runs += [latest[qubit], latest[other]]
+        else:
+            latest[qubit].append(index if kind == ONE_QUBIT else -1 - index)
+    order, groups = [], []
+    for own, members in _groups([gate[1:] for gate in gates], qubits):
+        groups.append((len(order), len(order) + len(members), sum(3 << 2 * q for q in own)))
+        order += members
+    runs[qubits:] = [runs[qubits + 2 * gate + side] for gate in order for side in (0, 1)]
+    return Schedule(
+        np.array([gates[gate] for gate in order], np.int64).reshape(-1, 3),
+        np.array(groups, np.int64).reshape(-1, 3),
+        np.array([single for run in runs for single in run], np.int64),
+        np.cumsum([0, *map(len, runs)]),
+    )
 
 
-def _evolved(
-    ops: Ints, singles: Floats, doubles: Floats, angles: Floats, starts: Floats, qubits: int
-) -> Floats:
-    """(rows, starts, 4**qubits), from starts that all rows share or from each row's own.
-
-    Shapes are settled here, since Numba compiles that slowly.
-    """
-    # Several starts are one long vector: no channel touches the digit that tells them apart.
-    states = np.empty((len(angles), starts.shape[-2] * 4**qubits))
-    states[:] = starts.reshape(-1, states.shape[1])
-    columns = doubles.transpose(0, 2, 1).copy().reshape(-1, 16, 2, LANES)
-    flat = singles.copy().reshape(-1, 16)
-    waiting, scratch = np.tile(np.eye(4).ravel(), (qubits, 1)), np.empty((3, 16, 2, LANES))
-    _evolve(states, ops, flat, columns, np.cos(angles), np.sin(angles), waiting, scratch)
-    return states.reshape(len(angles), *starts.shape[-2:])
+def _groups(pairs: list[tuple[int, int]], qubits: int) -> Iterator[tuple[set[int], list[int]]]:
+    """Sets of a few qubits, each with the numbers of the gates that can then run on them alone."""
+    waiting = dict(enumerate(pairs))
+    while waiting:
+        seeds = [range(low, low + _CACHED_QUBITS) for low in range(qubits - _CACHED_QUBITS + 1)]
+        found = (_runnable(waiting, set(seed)) for seed in [*seeds, ()])
+        own, members = max(found, key=lambda group: len(group[1]))
+        for gate in members:
+            del waiting[gate]
+        # Further qubits lengthen each pass, and the lowest lie nearest in memory.
+        spare = [qubit for qubit in range(qubits) if qubit not in own]
+        yield own.union(spare[: _CACHED_QUBITS - len(own)]), members
 
 
-@compiled(fastmath=True)
-def _evolve(
-    states: Floats,
-    ops: Ints,
-    singles: Floats,
-    columns: Floats,
-    cos: Floats,
-    sin: Floats,
-    waiting: Floats,
-    scratch: Floats,
-) -> None:
-    """One-qubit channels wait as a flat 4x4 matrix and join their qubit's next two-qubit channel.
-
-    A two-qubit channel is held by its 16 columns, each as two vectors of lanes.
-    """
-    half, fused, result = scratch[0], scratch[1], scratch[2]
-    for row in range(len(states)):
-        state = states[row]
-        for op in range(len(ops)):
-            kind, qubit, index = ops[op, 0], ops[op, 1], ops[op, 2]
-            own = waiting[qubit]
-            if kind == Z_ROTATION:
-                c, s = cos[row, index], sin[row, index]
-                for x in range(4, 8):
-                    own[x], own[x + 4] = c * own[x] - s * own[x + 4], s * own[x] + c * own[x + 4]
-            elif kind == ONE_QUBIT:
-                _apply_single(own, singles[index], 2)
-            else:
-                _absorb(columns[index], own, 0, half)
-                other = ops[op, 3]
-                _absorb(half, waiting[other], 2, fused)
-                _apply_double(state, fused, 1 << 2 * qubit, 1 << 2 * other, result)
-        for qubit in range(len(waiting)):
-            _apply_single(state, waiting[qubit], 2 * qubit)
-            _reset(waiting[qubit])
-
-
-@compiled
-def _reset(matrix: Floats) -> None:
-    for k in range(16):
-        matrix[k] = k % 5 == 0
-
-
-@compiled(fastmath=True)
-def _absorb(columns: Floats, before: Floats, shift: int, out: Floats) -> None:
-    """The channel with `before` run first on the digit at bit `shift`. `before` is used up."""
-    for k in range(16):
-        digit = k >> shift & 3
-        for side in range(2):
-            total = splat(0.0)
-            for i in range(4):
-                column = load(columns, (k + (i - digit << shift), side))
-                total = total + splat(before[4 * i + digit]) * column
-            store(out, (k, side), total)
-    _reset(before)
-
-
-@compiled(fastmath=True)
-def _apply_single(state: Floats, m: Floats, shift: int) -> None:
-    stride = 1 << shift
-    for block in range(0, len(state), 4 * stride):
-        for at in range(block, block + stride):
-            a, b = state[at], state[at + stride]
-            c, d = state[at + 2 * stride], state[at + 3 * stride]
-            for i in range(4):
-                k = 4 * i
-                state[at + i * stride] = m[k] * a + m[k + 1] * b + m[k + 2] * c + m[k + 3] * d
-
-
-@compiled(fastmath=True)
-def _apply_double(state: Floats, columns: Floats, near: int, far: int, result: Floats) -> None:
-    """`near` and `far` are the strides of the two qubits' digits."""
-    for block in range(0, len(state), 4 * far):
-        for start in range(block, block + far, 4 * near):
-            for at in range(start, start + near):
-                low = high = splat(0.0)
-                for k in range(16):
-                    # An unsigned index spares Numba's test for a negative one.
-                    value = splat(state[np.uint64(at + (k & 3) * near + (k >> 2) * far)])
-                    low, high = (
-                        low + value * load(columns, (k, 0)),
-                        high + value * load(columns, (k, 1)),
-                    )
-                store(result, (0, 0), low)
-                store(result, (0, 1), high)
-                for k in range(16):
-                    index = np.uint64(at + (k & 3) * near + (k >> 2) * far)
-                    state[index] = result[0, k // LANES, k % LANES]
+def _runnable(waiting: dict[int, tuple[int, int]], own: set[int]) -> tuple[set[int], list[int]]:
+    """The gates that can run on the qubits `own`, which grow as long as there is room."""
+    members, blocked = [], set[int]()
+    for gate, pair in waiting.items():
+        if blocked.isdisjoint(pair) and len(own.union(pair)) <= _CACHED_QUBITS:
+            own.update(pair)
+            members.append(gate)
+        else:
+            blocked.update(pair)
+            if own and own <= blocked:
+                break
+    return own, members

@@ -16,9 +16,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from qkforecast.arrays import Floats
 from qkforecast.compiled import compiled
+from qkforecast.traced import LANES as LANES
+from qkforecast.traced import VECTOR
 
-LANES = 8
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 # Numba supplies an intrinsic's first argument, which a type checker cannot know.
 _intrinsic: Any = intrinsic
 
@@ -33,7 +33,7 @@ _lanes = _LanesType("lanes")
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes_type: _LanesType) -> None:
-        super().__init__(manager, lanes_type, _VECTOR)
+        super().__init__(manager, lanes_type, VECTOR)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -43,7 +43,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     index = [context.cast(builder, part, kind, types.intp) for part, kind in parts]
     index.append(context.get_constant(types.intp, 0))
     first = cgutils.get_item_pointer(context, builder, array_type, array, index)
-    return builder.bitcast(first, _VECTOR.as_pointer())
+    return builder.bitcast(first, VECTOR.as_pointer())
 
 
 @_intrinsic
@@ -71,7 +71,7 @@ def splat(typing_context: Any, number: Any) -> Any:
     """One number in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.Constant(_VECTOR, ir.Undefined)
+        vector = ir.Constant(VECTOR, ir.Undefined)
         for lane in range(LANES):
             vector = builder.insert_element(vector, arguments[0], cgutils.int32_t(lane))
         return vector
