@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from qkforecast.arrays import Floats, Ints
+from qkforecast.arrays import Complexes, Floats, Ints
 from qkforecast.circuits.template import CX, RX, RY, RZ
 from qkforecast.compiled import compiled
 from qkforecast.devices.calibration import Device
@@ -263,13 +263,23 @@ class _StepWriter:
         return column
 
 
-@compiled
 def _euler_angles(rotations: Ints, fixed: Floats, gate_angles: Floats, runs: int) -> Floats:
     """(rows, runs, 3) angles θ, φ, λ such that a run is Rz(φ) Ry(θ) Rz(λ)."""
     euler = np.empty((len(gate_angles), runs, 3))
+    a, b = np.empty((2, runs), np.complex128)
+    _fill_euler(rotations, fixed, np.ascontiguousarray(gate_angles), a, b, euler)
+    return euler
+
+
+@compiled(error_model="numpy", _nrt=False)
+def _fill_euler(
+    rotations: Ints, fixed: Floats, gate_angles: Floats, a: Complexes, b: Complexes, euler: Floats
+) -> None:
+    """The first column (a, b) of a run's matrix in SU(2) fixes all of it."""
+    runs = len(a)
     for row in range(len(gate_angles)):
-        # The first column (a, b) of a matrix in SU(2) fixes all of it.
-        a, b = np.ones(runs, np.complex128), np.zeros(runs, np.complex128)
+        for run in range(runs):
+            a[run], b[run] = 1, 0
         for k in range(len(rotations)):
             run, axis, source = rotations[k, 0], rotations[k, 1], rotations[k, 2]
             half = (fixed[k] if source < 0 else gate_angles[row, source]) / 2
@@ -286,4 +296,3 @@ def _euler_angles(rotations: Ints, fixed: Floats, gate_angles: Floats, runs: int
             euler[row, run, 0] = 2 * np.arctan2(abs(b[run]), abs(a[run]))
             euler[row, run, 1] = lower - upper
             euler[row, run, 2] = -lower - upper
-    return euler
