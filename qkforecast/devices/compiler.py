@@ -51,11 +51,11 @@ class Shape(NamedTuple):
     loader: Template | None
 
     @classmethod
-    def of(cls, batch: CircuitBatch) -> "Shape":
-        loads = batch.amplitudes is not None
-        return cls(
-            batch.template, nominal_template(batch.num_qubits, batch.loading) if loads else None
-        )
+    def of(cls, batch: CircuitBatch, device: Device) -> "Shape":
+        if batch.amplitudes is None:
+            return cls(batch.template, None)
+        loader = nominal_template(batch.num_qubits, batch.loading, as_format_1=device.from_format_1)
+        return cls(batch.template, loader)
 
     @property
     def key(self) -> tuple[str, str | None]:
@@ -71,12 +71,12 @@ def line_for(device: Device, batch: CircuitBatch, *, pairs: bool) -> Line:
     template = batch.template
     if template.num_qubits < template.width == len(device.pinned or ()):
         device = _without_idle_pins(device, template.qubits)
-    return _line(device, Shape.of(batch), _PAIR if pairs else (Role.WHOLE,))
+    return _line(device, Shape.of(batch, device), _PAIR if pairs else (Role.WHOLE,))
 
 
 def pair_usage(device: Device, batch: CircuitBatch, line: Line) -> Usage:
     """How hard a pair of this kind of circuit works `line`, whatever the windows."""
-    return _usage(device, Shape.of(batch).stages(device, line), line, _PAIR)
+    return _usage(device, Shape.of(batch, device).stages(device, line), line, _PAIR)
 
 
 def pair_steps(device: Device, shape: Shape) -> tuple[Line, list[tuple[Step, ...]]]:
@@ -137,7 +137,7 @@ def compile_tiles(
         return [[_logical_part(rows, circuits, role, in_bases) for rows, circuits, _ in groups]]
     tiles: list[list[Part]] = [[] for _ in lines]
     for rows, circuits, _ in approximate(batch):
-        for chosen, loader, loader_angles in _loaders(circuits):
+        for chosen, loader, loader_angles in _loaders(circuits, device):
             by_shape: dict[object, Part] = {}
             for parts, line in zip(tiles, lines, strict=True):
                 own = routed(device, line, batch, circuits.template)
@@ -166,14 +166,12 @@ def _by_basis(part: Part) -> Part:
     return replace(part, angles=in_bases[-1], in_bases=in_bases)
 
 
-def _loaders(batch: CircuitBatch) -> list[tuple[Ints, list[Routed], Floats]]:
+def _loaders(batch: CircuitBatch, device: Device) -> list[tuple[Ints, list[Routed], Floats]]:
     """The rows that share each loader, that loader if there is one, and its gates' angles."""
     if batch.amplitudes is None:
         return [(np.arange(len(batch)), [], np.empty((len(batch), 0)))]
-    return [
-        (rows, [as_written(loader.template)], loader.gate_angles())
-        for rows, loader, _ in load(batch.amplitudes, batch.loading)
-    ]
+    groups = load(batch.amplitudes, batch.loading, as_format_1=device.from_format_1)
+    return [(rows, [as_written(own.template)], own.gate_angles()) for rows, own, _ in groups]
 
 
 def clear_cache() -> None:

@@ -112,11 +112,12 @@ def test_decoupling_equals_aer(noisy, gate):
     [("cz", False, PAIR), ("cz", True, PAIR), ("ecr", False, Measurements(BATCH[:1]))],
 )
 def test_twirling_equals_the_mean_of_aers_twirled_circuits(noisy, gate, decoupling, request_):
-    backend = noisy(gate, twirling=True, decoupling=decoupling)
+    """Without the pulses' overrotation, whose mean is only near, as the next test says."""
+    backend = noisy(gate, 0, twirling=True, decoupling=decoupling)
     each = explicit(backend, request_, draws=200)
     mean, error = each.mean(axis=0), each.std(axis=0) / np.sqrt(len(each))
     assert (np.abs(value(backend, request_) - mean) < 4 * error).all()
-    assert (np.abs(value(noisy(gate, decoupling=decoupling), request_) - mean) > 8 * error).any()
+    assert (np.abs(value(noisy(gate, 0, decoupling=decoupling), request_) - mean) > 8 * error).any()
 
 
 def test_the_pulses_own_coherent_errors_are_averaged_only_nearly(noisy):

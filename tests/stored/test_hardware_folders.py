@@ -101,6 +101,18 @@ def test_a_kernel_call_in_flight_pays_nothing_again(mock, stored):
 
 
 @pytest.mark.pinned
+def test_part_of_a_matrix_that_was_paid_for_is_not_paid_for_again(mock, stored):
+    """Its circuits are known by their angles, so its loaders must be fitted as they were."""
+    folder, released = stored("ibm_kernel_in_flight")
+    X, kernel = np.array(released["X"]), kernel_in(folder)
+    whole = kernel.estimate(X).value
+    assert kernel.estimate(X[1:4]).value.tolist() == whole[1:4, 1:4].tolist()
+    assert "POST /jobs" not in mock.requests
+    kernel.estimate(np.vstack([X[:2], X[0] + 1]))
+    assert list(mock.jobs.values())[-1].executions == 3 * 256
+
+
+@pytest.mark.pinned
 def test_a_forecast_in_flight_pays_nothing_again(mock, stored):
     """The training counts are on disk, and the job for the later windows is in flight."""
     folder, released = stored("ibm_forecaster_in_flight")

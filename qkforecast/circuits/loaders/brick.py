@@ -10,7 +10,7 @@ from qiskit.circuit import ParameterVector
 
 from qkforecast.arrays import Floats, Ints
 from qkforecast.circuits.loaders.patterns import Pattern
-from qkforecast.circuits.loaders.solver import run_steps, solve
+from qkforecast.circuits.loaders.solver import Solver
 from qkforecast.circuits.template import CZ, RX, RY, Template
 
 # Real rotations cannot reach every real state with so few gates, so some starts are complex.
@@ -20,17 +20,17 @@ _MAX_COMPLEX_QUBITS = 7
 
 
 class Fit(NamedTuple):
-    """A brick's template values for one window, and the infidelity that they were checked at."""
+    """A brick's template values for one window, and their infidelity."""
 
     pattern: Pattern
     values: Floats
     infidelity: float
 
 
-class _Steps(NamedTuple):
+class Steps(NamedTuple):
     """Gates as the solver takes them. Template value `columns[k]` is `factors[k]` × angle k."""
 
-    table: Ints
+    table: tuple[tuple[int, int], ...]
     columns: Ints
     factors: Ints
 
@@ -42,6 +42,9 @@ class Brick:
     every RX at zero and shares the template with the complex ones.
     """
 
+    # With a set number of gates, it takes this many times the starts that a search would.
+    start_share = 4 / 3
+
     def __init__(self, qubits: int, pattern: Pattern) -> None:
         self.qubits = qubits
         self.pattern = pattern
@@ -50,6 +53,7 @@ class Brick:
             self._gates += [(CZ, edge), (RX, edge), (RY, edge), (RX, edge + 1), (RY, edge + 1)]
         self._parameters = len(self._gates) - len(pattern)
         self._steps = cache(self._build_steps)
+        self._solvers: dict[int, Solver] = {}
 
     @cached_property
     def template(self) -> Template:
@@ -66,32 +70,29 @@ class Brick:
         """The first fit from these numbered starts that meets `tolerance`, or else the best."""
         fits = []
         for start in starts:
-            values = self._descend(window, tolerance, start)
-            fits.append(Fit(self.pattern, values, self._infidelity(window, values)))
+            real = (start + 1) % COMPLEX_EVERY > 0 or self.qubits > _MAX_COMPLEX_QUBITS
+            target = window if real else np.concatenate([window, np.zeros_like(window)])
+            fits.append(self._fit_steps(self._steps(real), target, tolerance, start))
             if fits[-1].infidelity <= tolerance:
                 break
         return min(fits, key=lambda fit: fit.infidelity)
 
-    def _descend(self, window: Floats, tolerance: float, start: int) -> Floats:
-        real = (start + 1) % COMPLEX_EVERY > 0 or self.qubits > _MAX_COMPLEX_QUBITS
-        steps = self._steps(real)
-        target = np.concatenate([window] if real else [window, np.zeros_like(window)])
-        angles = solve(steps.table, target, _starting_angles(len(steps.columns), start), tolerance)
+    def _fit_steps(self, steps: Steps, target: Floats, tolerance: float, start: int) -> Fit:
+        if (size := len(target)) not in self._solvers:
+            self._solvers[size] = Solver(steps.table, size)
+        angles, ends = self._solvers[size].solve(target, start, tolerance)
+        half = 2**self.qubits
+        one, other = ends if size == half else ends[:, :half] + 1j * ends[:, half:]
+        # What lies outside the other keeps its digits where 1 - |overlap|² would lose them.
+        outside = one - np.vdot(other, one) * other
+        return Fit(self.pattern, self._values(steps, angles), float(np.vdot(outside, outside).real))
+
+    def _values(self, steps: Steps, angles: Floats) -> Floats:
         values = np.zeros(self._parameters + 1)
         values[steps.columns] = steps.factors * angles
         return values[:-1]
 
-    def _infidelity(self, window: Floats, values: Floats) -> float:
-        """Run the whole circuit at the values that will be handed out."""
-        steps = self._steps(False)
-        state = np.eye(1, 2 * len(window))[0]
-        run_steps(steps.table[:-1], values / steps.factors[:-1], state, np.empty((0, 0)), 1.0)
-        parts = state.reshape(2, -1)
-        # What lies outside the window keeps its digits where 1 - |overlap|² would lose them.
-        outside = (parts - (parts @ window)[:, np.newaxis] * window).ravel()
-        return float(outside @ outside)
-
-    def _build_steps(self, real: bool) -> _Steps:
+    def _build_steps(self, real: bool) -> Steps:
         """A complex state is stored as its real parts, then its imaginary parts."""
         imaginary = 1 << self.qubits
         columns = iter(range(self._parameters))
@@ -112,16 +113,10 @@ class Brick:
             # The global phase is fitted too, into a last column that the template lacks.
             table.append((imaginary, imaginary))
             turns.append((self._parameters, 1))
-        return _Steps(np.array(table, dtype=np.int64), *np.array(turns).T)
+        return Steps(tuple(table), *np.array(turns).T)
 
 
 @lru_cache(maxsize=256)
 def brick(qubits: int, pattern: Pattern) -> Brick:
     """The shared `Brick`, so that its template is built once."""
     return Brick(qubits, pattern)
-
-
-@lru_cache(maxsize=1024)
-def _starting_angles(count: int, start: int) -> Floats:
-    """The same for every window, so that a fit depends on its window alone."""
-    return np.random.default_rng(start).uniform(-np.pi, np.pi, count)

@@ -1,16 +1,13 @@
 """Loaders for a batch of windows. Each window is fitted alone, and once."""
 
-from functools import cache
 from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (Numba multiplies with SciPy's BLAS, which `_blas` must find.)
 from cachetools import LRUCache, cached
-from threadpoolctl import ThreadpoolController
 
 from qkforecast.arrays import Floats, Ints
-from qkforecast.circuits.loaders import patterns
+from qkforecast.circuits.loaders import format_1, patterns
 from qkforecast.circuits.loaders.brick import Fit, brick
 from qkforecast.circuits.loaders.search import fit_window
 from qkforecast.circuits.loaders.tree import load_exactly, tree_template
@@ -34,23 +31,22 @@ class _Entry(NamedTuple):
     size: int
 
 
-def load(amplitudes: Floats, loading: Loading) -> list[Loaded]:
+def load(amplitudes: Floats, loading: Loading, *, as_format_1: bool = False) -> list[Loaded]:
     """Loaders for (windows, 2**qubits) real unit vectors, grouped by template, shallowest first.
 
     Each circuit prepares its window up to a global phase. There is one group, unless a tolerance
-    is set or a window needs more gates than the default.
+    is set or a window needs more gates than the default. `as_format_1` is for a device that is
+    `from_format_1`.
     """
     require_unit_rows(amplitudes)
     qubits = amplitudes.shape[1].bit_length() - 1
     fits: dict[patterns.Pattern, dict[int, Fit]] = {}
     exact = []
-    # BLAS rounds differently on more threads, and a fit would magnify that into other angles.
-    with _blas().limit(limits=1):
-        for row, window in enumerate(track(np.asarray(amplitudes, np.float64), "Fitting loaders")):
-            if fit := _remembered(window.tobytes(), loading).fit:
-                fits.setdefault(fit.pattern, {})[row] = fit
-            else:
-                exact.append(row)
+    for row, window in enumerate(track(np.asarray(amplitudes, np.float64), "Fitting loaders")):
+        if fit := _remembered(window.tobytes(), loading, as_format_1).fit:
+            fits.setdefault(fit.pattern, {})[row] = fit
+        else:
+            exact.append(row)
     groups = []
     for pattern in sorted(fits, key=lambda pattern: (len(pattern), pattern)):
         _, values, infidelity = zip(*fits[pattern].values(), strict=True)
@@ -62,7 +58,7 @@ def load(amplitudes: Floats, loading: Loading) -> list[Loaded]:
     return groups
 
 
-def nominal_template(qubits: int, loading: Loading) -> Template:
+def nominal_template(qubits: int, loading: Loading, *, as_format_1: bool = False) -> Template:
     """The loader to plan for before any window is known.
 
     Under a tolerance, it is the one that a fixed smooth window gets.
@@ -70,7 +66,8 @@ def nominal_template(qubits: int, loading: Loading) -> Template:
     if loading.tolerance is not None:
         time = np.linspace(0, 1, 2**qubits)[np.newaxis]
         chirp = np.sin(3 * np.pi * time**2 + 1) * np.exp(time) + 0.3
-        return load(chirp / np.linalg.norm(chirp), loading)[0].circuits.template
+        (group,) = load(chirp / np.linalg.norm(chirp), loading, as_format_1=as_format_1)
+        return group.circuits.template
     if loading.gates is None and qubits > patterns.MAX_FITTED_QUBITS:
         return tree_template(qubits)
     gates = patterns.default_gates(qubits) if loading.gates is None else loading.gates
@@ -82,12 +79,7 @@ def clear_cache() -> None:
     _remembered.cache_clear()
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
 @cached(LRUCache(_CACHE_BYTES, getsizeof=lambda entry: entry.size), lock=Lock())
-def _remembered(samples: bytes, loading: Loading) -> _Entry:
-    fit = fit_window(np.frombuffer(samples), loading)
+def _remembered(samples: bytes, loading: Loading, as_format_1: bool) -> _Entry:
+    fit = fit_window(np.frombuffer(samples), loading, format_1.brick if as_format_1 else brick)
     return _Entry(fit, _ENTRY_OVERHEAD_BYTES + len(samples) + (fit.values.nbytes if fit else 0))

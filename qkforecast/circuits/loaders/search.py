@@ -1,13 +1,14 @@
 """The brick for one window: the default one, the shallowest that will do, or one of a set size."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from functools import cache, cached_property
 
 import numpy as np
 
 from qkforecast.arrays import Floats
 from qkforecast.circuits.loaders import patterns
-from qkforecast.circuits.loaders.brick import COMPLEX_EVERY, Fit, brick
+from qkforecast.circuits.loaders.brick import COMPLEX_EVERY, Brick, Fit
 from qkforecast.circuits.template import DEFAULT_TOLERANCE, Loading
 
 # With a set number of gates, no restart is spent on improving a fit as good as this.
@@ -17,17 +18,19 @@ _SCANNED_GATES = 9
 # A fit within this factor of the tolerance earns further restarts.
 _NEAR_MISS = 3
 
+_Bricks = Callable[[int, patterns.Pattern], Brick]
 
-def fit_window(window: Floats, loading: Loading) -> Fit | None:
+
+def fit_window(window: Floats, loading: Loading, brick: _Bricks) -> Fit | None:
     """The brick that `loading` gives this unit vector, or None if it needs the tree."""
     qubits = len(window).bit_length() - 1
     if loading.gates is not None:
         chosen = brick(qubits, patterns.pattern(qubits, loading.gates))
-        starts = range(_starts(qubits, loading.gates))
+        starts = range(int(chosen.start_share * _starts(qubits, loading.gates)))
         # The best shallow fit of a real window is often complex.
         complex_starts = (COMPLEX_EVERY * (start + 1) - 1 for start in starts)
         return chosen.fit(window, _AS_GOOD_AS_EXACT, sorted({*starts, *complex_starts}))
-    search = _Search(window, float(loading.tolerance or DEFAULT_TOLERANCE))
+    search = _Search(window, float(loading.tolerance or DEFAULT_TOLERANCE), brick)
     if loading.tolerance is not None and (fit := search.shallowest()):
         return fit
     if qubits <= patterns.MAX_FITTED_QUBITS:
@@ -43,7 +46,8 @@ def _starts(qubits: int, gates: int) -> int:
 
 
 class _Search:
-    def __init__(self, window: Floats, tolerance: float) -> None:
+    def __init__(self, window: Floats, tolerance: float, brick: _Bricks) -> None:
+        self.brick = brick
         self.window = window
         self.tolerance = tolerance
         self.qubits = len(window).bit_length() - 1
@@ -67,7 +71,7 @@ class _Search:
         for pattern in patterns.candidates(self.qubits, gates):
             if not full_size and self._least_infidelity(pattern) > self.tolerance:
                 continue
-            loader = brick(self.qubits, pattern)
+            loader = self.brick(self.qubits, pattern)
             fit = loader.fit(self.window, self.tolerance, range(starts))
             missed = fit.infidelity / self.tolerance
             if missed > 1 and (full_size or missed < _NEAR_MISS):

@@ -4,237 +4,326 @@ The circuit is cut in two. The first half runs on |0...0>, the inverse of the se
 target, and the solver makes them meet: derivatives then travel half as far as they would to the
 end of the circuit.
 
-States are real vectors. A circuit is a table of steps, each a row (pivot, flip) of bit masks.
-A step turns each amplitude whose `pivot` bit is clear with the amplitude at `index ^ flip`. With
-`flip` 0 it takes no angle, and negates the amplitudes that have all the bits of `pivot`.
+Eight states run side by side, which hardly takes longer than one. They hold eight starts, of which
+the best goes on, then eight derivatives, or eight lengths of a step. A step is bent to follow the
+valley that it is in (geodesic acceleration). Angles are held as their cosines and sines.
 """
 
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
 import numpy as np
-from numba import uint64
 
-from qkforecast.arrays import Floats, Ints
+from qkforecast.arrays import Floats
+from qkforecast.circuits.loaders.normal_equations import System, factorise, least_squares
 from qkforecast.compiled import compiled
+from qkforecast.memory import require_memory
+from qkforecast.traced import (
+    LANES,
+    Array,
+    Value,
+    lanes,
+    registers,
+    room,
+    span,
+    subsets,
+    traced,
+    when,
+)
 
-# Derivatives travel side by side in blocks of this many, which stay in cache at ten qubits.
-_LANES = 32
 _SWEEPS = 2
 _MAX_ITERATIONS = 400
 # A fit has stalled when this many iterations leave more than this share of its error.
-_PATIENCE, _STALLED = 6, 0.9
-
-_compiled = compiled(fastmath={"contract", "reassoc"}, error_model="numpy")
-
-
-def solve(steps: Ints, target: Floats, angles: Floats, tolerance: float) -> Floats:
-    """The angles, found by descent from `angles`, with which `steps` come nearest to `target`."""
-    angles = angles.copy()
-    for _ in range(_SWEEPS):
-        _sweep(steps, angles, np.eye(1, len(target))[0], target.copy())
-    middle = len(steps) // 2
-    late = slice(np.count_nonzero(steps[:middle, 1]), None)
-    angles[late] = -angles[late][::-1]
-    _descend(steps[:middle], steps[middle:][::-1].copy(), target, angles, tolerance)
-    angles[late] = -angles[late][::-1]
-    return angles
+_PATIENCE, _STALLED = 8, 0.95
+# The lengths at which a step's bend is measured, and the weights that give it.
+_PROBES = (-0.1, 0, 0.1, 0, 0, 0, 0, 0)
+_SECOND_DIFFERENCE = (100, -200, 100, 0, 0, 0, 0, 0)
+# The lengths at which it is tried, and what the best of them does to the damping.
+_LENGTHS = (0, 0.1, 0.25, 0.5, 0.75, 1, 1.4, 2)
+_DAMPING_FACTORS = (8.0, 5.0, 3.0, 2.0, 1.3, 0.6, 0.3, 0.2)
+# A circuit with more angles than this for each amplitude is steered by those in its middle.
+_MAX_ANGLES_PER_AMPLITUDE = 8
 
 
-@_compiled
-def _descend(first: Ints, second: Ints, target: Floats, angles: Floats, tolerance: float) -> None:
-    """Improve `angles` in place, lowering the squared distance between the halves' states.
+class _Program(NamedTuple):
+    """The steps in the order in which they run: the first half, then the second backward.
+
+    Attributes:
+        steps: (steps, 4) rows of the bits that are free in a turned amplitude's index, those that
+            are set, the flip to its partner, and the step's column in the Jacobian. A step with
+            no column has the one after the last.
+        halves: The first step of each half, and the end.
+        panels: (panels, 3) rows of the half, and the first steps of the panel before and of this.
+        one_hot: Row k is 1 in lane k. A last row is all zeros.
+    """
+
+    steps: Any
+    halves: Any
+    panels: Any
+    one_hot: Any
+
+
+class _Work(NamedTuple):
+    """
+    Attributes:
+        origins: (2, size) states that the halves start from.
+        turns: (steps, 2) cosines and sines of the best angles yet.
+        trials: The same for each lane.
+        states: (2, size, 8) states where the halves end.
+        errors: Each lane's squared distance between those.
+        gap: (size,) what a step should cancel.
+        moves: (2, panels + 1, 8) a step, and its bend.
+    """
+
+    origins: Any
+    turns: Any
+    trials: Any
+    states: Any
+    errors: Any
+    gap: Any
+    moves: Any
+
+
+class Solver:
+    """Fits one circuit on real vectors of `size` numbers.
+
+    Args:
+        steps: Each is a pair (pivot, flip) of bit masks. It turns every amplitude whose `pivot`
+            bit is clear with the amplitude at `index ^ flip`. With `flip` 0 it takes no angle,
+            and negates the amplitudes that have all the bits of `pivot`.
+    """
+
+    def __init__(self, steps: Sequence[tuple[int, int]], size: int) -> None:
+        turning = [step for step, (_, flip) in enumerate(steps) if flip]
+        # Whole panels in the first half leave only the very last one with empty lanes.
+        early = LANES * round(len(turning) / (2 * LANES))
+        middle, reach = turning[early], max(LANES, _MAX_ANGLES_PER_AMPLITUDE * size // 2)
+        order = [*range(middle), *reversed(range(middle, len(steps)))]
+        self._places = np.argsort(order)[turning]
+        self._signs = np.where(self._places < middle, 1.0, -1.0)
+        steered = np.sort(self._places[max(0, early - reach) : early + reach])
+        panels, reached = [], [0, middle]
+        for first in steered[::LANES].tolist():
+            half = int(first >= middle)
+            panels.append((half, reached[half], first))
+            reached[half] = first
+        require_memory(
+            8 * LANES * (len(panels) * (size + LANES * len(panels)) + 3 * size),
+            f"Fitting {len(turning):,} angles to a window of {size:,} numbers",
+            "Give fewer loader_gates, or a shorter window.",
+        )
+        columns = np.full(len(steps), LANES * len(panels))
+        columns[steered] = np.arange(len(steered))
+        masks = [(size - 1 ^ pivot, 0 if flip else pivot, flip) for pivot, flip in steps]
+        self._program = _Program(
+            np.column_stack([np.array(masks)[order], columns]),
+            np.array([0, middle, len(steps)]),
+            np.array(panels),
+            np.eye(LANES + 1, LANES),
+        )
+        self._size = size
+        self._starts = lru_cache(maxsize=32)(self._random_turns)
+
+    def solve(self, target: Floats, start: int, tolerance: float) -> tuple[Floats, Floats]:
+        """The angles that come nearest to `target` from this numbered start, and the halves' ends.
+
+        The two ends have the same overlap as the circuit's state and the target.
+        """
+        size, steps, panels = self._size, len(self._program.steps), len(self._program.panels)
+        trials, states, errors, moves, *system = room(
+            (steps, 2),
+            (2, size),
+            (1,),
+            (2, panels + 1),
+            (panels, size),
+            (panels, LANES * panels),
+            (panels,),
+        )
+        origins, turns = np.zeros((2, size)), np.empty((steps, 2))
+        origins[0, 0], origins[1], trials[:] = 1, target, self._starts(start)
+        work = _Work(origins, turns, trials, states, errors, np.empty(size), moves)
+        _descend(self._program, work, System(*system), np.empty(_MAX_ITERATIONS), tolerance)
+        angles = np.arctan2(turns[:, 1], turns[:, 0])[self._places]
+        return self._signs * angles, origins
+
+    def _random_turns(self, start: int) -> Floats:
+        """The same for every window, so that a fit depends on its window alone."""
+        angles = np.random.default_rng(start).uniform(-np.pi, np.pi, (len(self._places), LANES))
+        turns = np.zeros((len(self._program.steps), 2, LANES))
+        turns[:, 0] = -1
+        turns[self._places] = np.stack([np.cos(angles), np.sin(angles)], axis=1)
+        return turns
+
+
+@compiled(error_model="numpy", _nrt=False)
+def _descend(
+    program: _Program, work: _Work, system: System, history: Floats, tolerance: float
+) -> None:
+    """Improve the best of the trials, and leave the halves' ends in place of their origins.
 
     The last digits take an iteration or two, so the search goes on well below `tolerance` for
     as long as it is fast.
     """
-    goal = min(1e-12, tolerance / 100)
-    size, count = len(target), len(angles)
-    jacobian = np.empty((count, size))
-    gap, trial_gap = np.empty(size), np.empty(size)
-    trial, step = np.empty(count), np.empty(count)
-    history = np.empty(_MAX_ITERATIONS)
-    damping = 1.0
-    error = _meet(first, second, target, angles, gap, jacobian)
+    _sweep(program, work)
+    damping = 0.1
     for iteration in range(_MAX_ITERATIONS):
-        history[iteration] = error
-        if error <= goal:
+        _compare(program, work)
+        best = 0
+        for lane in range(LANES):
+            if work.errors[0, lane] < work.errors[0, best]:
+                best = lane
+        history[iteration] = error = work.errors[0, best]
+        if error <= 1e-12 and error <= tolerance / 100:
             break
-        if iteration and error < tolerance / 10 and error > history[iteration - 1] / 2:
+        if iteration and history[iteration - 1] / 2 < error < tolerance / 10:
             break
         if iteration >= _PATIENCE and error > _STALLED * history[iteration - _PATIENCE]:
             break
         if iteration:
-            _meet(first, second, target, angles, gap, jacobian)
-        gram = np.dot(jacobian, jacobian.T) if count < size else np.dot(jacobian.T, jacobian)
-        while True:
-            _damped_step(jacobian, _cholesky(gram, damping * error + 1e-13), gap, step)
-            for k in range(count):
-                trial[k] = angles[k] - step[k]
-            trial_error = _meet(first, second, target, trial, trial_gap, jacobian[:0])
-            if trial_error < error:
-                break
-            damping *= 2
-            if damping * error > 1e3:
-                return
-        damping /= 1.5
-        error = trial_error
-        for k in range(count):
-            angles[k] = trial[k]
+            damping *= _DAMPING_FACTORS[best]
+        if iteration + 1 < _MAX_ITERATIONS:
+            _propose(program, work, system, best, damping * error + 1e-13)
+    _finish(work, best)
 
 
-@_compiled
-def _sweep(steps: Ints, angles: Floats, start: Floats, goal: Floats) -> None:
-    """Set each angle in turn to the best for taking `start` to `goal`, overwriting both states.
+@traced
+def _sweep(program: _Program, work: _Work) -> None:
+    """Set each angle in turn to the best for taking its half to the other half's end.
 
     Random angles on many qubits leave the overlap and its gradient near zero, where the
     main search would stall. This step does not mind how small they are.
     """
-    size, turn = len(start), len(angles)
-    for s in range(len(steps) - 1, -1, -1):
-        turn -= steps[s, 1] > 0
-        angle = angles[turn] if steps[s, 1] else 0.0
-        _apply(goal, size, steps[s, 0], steps[s, 1], np.cos(angle), -np.sin(angle))
-    for s in range(len(steps)):
-        pivot, flip = steps[s, 0], steps[s, 1]
-        old = new = 0.0
-        if flip:
-            along = across = 0.0
-            for low in range(size):
-                if not low & pivot:
-                    high = low ^ flip
-                    along += goal[low] * start[low] + goal[high] * start[high]
-                    across += goal[high] * start[low] - goal[low] * start[high]
-            old = angles[turn]
-            angles[turn] = new = old + np.arctan2(across, along)
-            turn += 1
-        _apply(goal, size, pivot, flip, np.cos(old), np.sin(old))
-        _apply(start, size, pivot, flip, np.cos(new), np.sin(new))
+    trials, goal = work.trials, work.states.part(1)
+    _restart(work, 1)
+    for step in span(program.halves[1], program.halves[2]):
+        _turn(program, step, goal, trials[step, 0], trials[step, 1])
+    for sweep in span(0, 2 * _SWEEPS):
+        half = sweep & 1
+        state, goal = work.states.part(half), work.states.part(half ^ 1)
+        first, end = program.halves[half], program.halves[half + 1]
+        for done in span(0, end - first):
+            step = end - 1 - done
+            _turn(program, step, goal, trials[step, 0], -1 * trials[step, 1])
+        _restart(work, half)
+        for step in span(first, end):
+            _turn(program, step, goal, trials[step, 0], trials[step, 1])
+            with when(program.steps[step, 2]):
+                sums = registers(4)
+                for low, high in _pairs(program, step):
+                    sums[0] += goal[low] * state[low]
+                    sums[1] += goal[high] * state[high]
+                    sums[2] += goal[high] * state[low]
+                    sums[3] += goal[low] * state[high]
+                # Where every angle is as good as any other, this takes zero.
+                along, across = sums[0] + sums[1] + 1e-100, sums[2] - sums[3]
+                scale = (along * along + across * across).inverse_root()
+                trials[step, 0], trials[step, 1] = along * scale, across * scale
+            _turn(program, step, state, trials[step, 0], trials[step, 1])
 
 
-@_compiled
-def _meet(
-    first: Ints, second: Ints, target: Floats, angles: Floats, gap: Floats, jacobian: Floats
-) -> float:
-    """Fill `gap` and, unless it is empty, `jacobian`. Return the squared length of the gap."""
-    state = np.empty(len(gap))
-    for i in range(len(gap)):
-        gap[i], state[i] = i == 0, target[i]
-    split = run_steps(first, angles, gap, jacobian, 1.0)
-    run_steps(second, angles[split:], state, jacobian[split:], -1.0)
-    error = 0.0
-    for i in range(len(gap)):
-        gap[i] -= state[i]
-        error += gap[i] * gap[i]
-    return error
+def _run_trials(program: _Program, work: _Work) -> None:
+    for half in span(0, 2):
+        _restart(work, half)
+        for step in span(program.halves[half], program.halves[half + 1]):
+            _turn(program, step, work.states.part(half), work.trials[step, 0], work.trials[step, 1])
 
 
-@_compiled
-def run_steps(steps: Ints, angles: Floats, state: Floats, jacobian: Floats, sign: float) -> int:
-    """Run `steps` on `state` in place, and return the number of angles that they took.
-
-    Unless `jacobian` is empty, its rows get `sign` times the state's derivative by each angle.
-    """
-    size = len(state)
-    cos, sin = np.empty(len(steps)), np.empty(len(steps))
-    block = np.empty(size * _LANES if len(jacobian) else 0)
-    used = 0
-    for s in range(len(steps)):
-        if steps[s, 1]:
-            cos[s], sin[s] = np.cos(angles[used]), np.sin(angles[used])
-            used += 1
-    done = lane = 0
-    for s in range(len(steps)):
-        pivot, flip = steps[s, 0], steps[s, 1]
-        _apply(state, size, pivot, flip, cos[s], sin[s])
-        if not len(jacobian):
-            continue
-        if lane:
-            _apply(block, size, pivot, flip, cos[s], sin[s])
-        elif not done:
-            for i in range(len(block)):
-                block[i] = 0.0
-        if not flip:
-            continue
-        for low in range(size):
-            if not low & pivot:
-                block[uint64(low * _LANES + lane)] = -state[uint64(low ^ flip)]
-                block[uint64((low ^ flip) * _LANES + lane)] = state[uint64(low)]
-        lane += 1
-        if lane == _LANES or done + lane == used:
-            for later in range(s + 1, len(steps)):
-                _apply(block, size, steps[later, 0], steps[later, 1], cos[later], sin[later])
-            for k in range(lane):
-                for i in range(size):
-                    jacobian[uint64(done + k), uint64(i)] = sign * block[uint64(i * _LANES + k)]
-            done += lane
-            lane = 0
-    return used
+@traced
+def _compare(program: _Program, work: _Work) -> None:
+    _run_trials(program, work)
+    error = registers(1)
+    for index in span(0, work.states.shape[1]):
+        gap = work.states[0, index] - work.states[1, index]
+        error[0] += gap * gap
+    work.errors[0] = error[0]
 
 
-@_compiled
-def _apply(states: Floats, size: int, pivot: int, flip: int, cos: float, sin: float) -> None:
-    """One step on flattened (size, lanes) states. Unsigned indices let the loops vectorise."""
-    lanes = len(states) // size
-    run = (pivot | flip) & -(pivot | flip)
-    length = uint64(run * lanes)
-    for low in range(0, size, run):
-        x, y = uint64(low * lanes), uint64((low ^ flip) * lanes)
-        if not flip:
-            if low & pivot == pivot:
-                for k in range(length):
-                    states[x + k] = -states[x + k]
-        elif not low & pivot:
-            for k in range(length):
-                a, b = states[x + k], states[y + k]
-                states[x + k], states[y + k] = cos * a - sin * b, sin * a + cos * b
+@traced
+def _propose(program: _Program, work: _Work, system: System, best: Value, shift: Value) -> None:
+    """Take the lane `best`, and fill the trials with lengths of a step from it."""
+    _keep(work, best)
+    for index in span(0, work.gap.shape[0]):
+        work.gap[index] = work.states[0, index, best] - work.states[1, index, best]
+    _differentiate(program, work, system.jacobian)
+    factorise(system, shift)
+    for is_bend in span(0, 2):
+        least_squares(system, work.gap, work.moves.part(is_bend))
+        lengths = lanes(_PROBES) + is_bend.as_number() * (lanes(_LENGTHS) - lanes(_PROBES))
+        _move(program, work, lengths, is_bend.as_number() * lengths * lengths / 2)
+        with when(is_bend ^ 1):
+            _run_trials(program, work)
+            for index in span(0, work.gap.shape[0]):
+                gap = work.states[0, index] - work.states[1, index]
+                work.gap[index] = (gap * lanes(_SECOND_DIFFERENCE)).sum()
 
 
-@_compiled
-def _cholesky(gram: Floats, shift: float) -> Floats:
-    """The lower factor of `gram + shift * I`, with its diagonal inverted."""
-    factor = np.empty(gram.shape)
-    for j in range(len(gram)):
-        for i in range(j, len(gram)):
-            rest = gram[uint64(j), uint64(i)]
-            for k in range(uint64(j)):
-                rest -= factor[uint64(i), k] * factor[uint64(j), k]
-            if i == j:
-                factor[j, j] = 1 / np.sqrt(max(rest, 0.0) + shift)
-            else:
-                factor[uint64(i), uint64(j)] = rest * factor[uint64(j), uint64(j)]
-    return factor
+@traced
+def _finish(work: _Work, best: Value) -> None:
+    _keep(work, best)
+    for index in span(0, work.origins.shape[1]):
+        for half in range(2):
+            work.origins[half, index] = work.states[half, index, best]
 
 
-@_compiled
-def _damped_step(jacobian: Floats, factor: Floats, gap: Floats, step: Floats) -> None:
-    """Solve the normal equations on whichever side of the Jacobian is shorter."""
-    count, size = jacobian.shape
-    if count < size:
-        _multiply(jacobian, gap, step)
-        _substitute(factor, step)
-    else:
-        weights = np.empty(size)
-        for i in range(size):
-            weights[i] = gap[i]
-        _substitute(factor, weights)
-        _multiply(jacobian, weights, step)
+def _keep(work: _Work, lane: Value) -> None:
+    for step in span(0, work.turns.shape[0]):
+        for part in range(2):
+            work.turns[step, part] = work.trials[step, part, lane]
 
 
-@_compiled
-def _multiply(matrix: Floats, vector: Floats, out: Floats) -> None:
-    for i in range(len(out)):
-        total = 0.0
-        for k in range(len(vector)):
-            total += matrix[i, k] * vector[k]
-        out[i] = total
+def _differentiate(program: _Program, work: _Work, jacobian: Array) -> None:
+    """By each angle, its half's end. That is the end itself, had the angle been π/2 larger."""
+    for half in span(0, 2):
+        _restart(work, half)
+    used = registers(1)
+    for panel in span(0, jacobian.shape[0]):
+        half, reached, first = (program.panels[panel, k] for k in range(3))
+        state, columns = work.states.part(half), jacobian.part(panel)
+        for step in span(reached, first):
+            _turn(program, step, state, work.turns[step, 0], work.turns[step, 1])
+        for index in span(0, state.shape[0]):
+            columns[index] = state[index]
+        used[0] = 0.0
+        for step in span(first, program.halves[half + 1]):
+            own = program.one_hot[(program.steps[step, 3] - panel * LANES).at_most(LANES)]
+            cos, sin = work.turns[step, 0], work.turns[step, 1]
+            _turn(program, step, columns, cos - own * (sin + cos), sin + own * (cos - sin))
+            used[0] += own
+    # Only the last panel can have lanes with no angle.
+    for index in span(0, jacobian.shape[1]):
+        jacobian[jacobian.shape[0] - 1, index] *= used[0]
 
 
-@_compiled
-def _substitute(factor: Floats, x: Floats) -> None:
-    for i in range(len(x)):
-        rest = x[i]
-        for k in range(i):
-            rest -= factor[i, k] * x[k]
-        x[i] = rest * factor[i, i]
-    for i in range(len(x) - 1, -1, -1):
-        x[i] = solved = x[i] * factor[i, i]
-        for k in range(i):
-            x[k] -= factor[i, k] * solved
+def _move(program: _Program, work: _Work, lengths: Value, bends: Value) -> None:
+    """The trials, so far along the step and its bend. Cayley's form needs no cosine or sine."""
+    for half in span(0, 2):
+        for step in span(program.halves[half], program.halves[half + 1]):
+            column = program.steps[step, 3]
+            parts = (work.moves[k, column // LANES, column % LANES] for k in range(2))
+            # The lane of length 0 must stay where it is, even if the equations were singular.
+            move, bend = (part.at_least(-1e6).at_most(1e6) for part in parts)
+            tangent = (half.as_number() - 0.5) * (lengths * move + bends * bend)
+            by_sin = 2 * tangent / (1 + tangent * tangent)
+            by_cos = -1 * tangent * by_sin + 1
+            cos, sin = work.turns[step, 0], work.turns[step, 1]
+            work.trials[step, 0] = by_cos * cos - by_sin * sin
+            work.trials[step, 1] = by_cos * sin + by_sin * cos
+
+
+def _restart(work: _Work, half: Value | int) -> None:
+    for index in span(0, work.origins.shape[1]):
+        work.states[half, index] = work.origins[half, index]
+
+
+def _pairs(program: _Program, step: Value) -> Iterator[tuple[Value, Value]]:
+    free, fixed, flip = (program.steps[step, k] for k in range(3))
+    for index in subsets(free):
+        yield index | fixed, index ^ (fixed | flip)
+
+
+def _turn(program: _Program, step: Value, state: Array, cos: Value, sin: Value) -> None:
+    """A step with no angle pairs each amplitude with itself, and has the cosine -1."""
+    for low, high in _pairs(program, step):
+        a, b = state[low], state[high]
+        state[low], state[high] = cos * a - sin * b, sin * a + cos * b

@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
+from numba import njit
 
 from qkforecast.circuits.loaders import patterns
-from qkforecast.circuits.loaders.brick import brick
-from qkforecast.circuits.loaders.solver import run_steps
+from qkforecast.circuits.loaders.brick import Brick, brick
+from qkforecast.circuits.loaders.normal_equations import System, factorise, least_squares
+from qkforecast.circuits.loaders.solver import Solver
 from qkforecast.circuits.template import RX, CircuitBatch
+from qkforecast.errors import InputError
+from qkforecast.traced import room, traced
 from tests.circuits.loaders.oracle import infidelities
 from tests.circuits.loaders.windows import awkward_windows
 
@@ -22,25 +26,57 @@ def test_real_and_complex_fits_report_what_qiskit_finds(start, is_complex, gates
     assert angles[loader.template.gates[:, 0] == RX].any() == is_complex
 
 
-@pytest.mark.parametrize("turns", [1, 31, 32, 33, 70])
-def test_derivatives_match_finite_differences_across_block_ends(turns):
+@pytest.mark.parametrize("turns", [1, 7, 8, 9, 16, 33, 70, 300])
+def test_a_state_that_the_steps_can_reach_is_reached(turns):
+    """The numbers of angles lie around the ends of panels, and past what steers a circuit."""
     rng = np.random.default_rng(turns)
     kinds = [(1, 1), (2, 2), (4, 4), (8, 9), (8, 12), (8, 8)]
-    steps = np.array(
-        [s for k in rng.integers(6, size=turns) for s in [(3 << k % 2, 0), kinds[k]]] + [(3, 0)]
-    )
-    angles, start = rng.normal(size=turns), rng.normal(size=16)
+    steps = [s for k in rng.integers(6, size=turns) for s in [(3 << k % 2, 0), kinds[k]]] + [(3, 0)]
 
-    def run(angles, jacobian):
-        state = start.copy()
-        assert run_steps(steps, angles, state, jacobian, 1.0) == turns
+    def run(angles):
+        state, index, angles = np.eye(16)[0], np.arange(16), iter(angles)
+        for pivot, flip in steps:
+            is_set = index & pivot == pivot
+            if flip:
+                angle, partner = next(angles), np.where(is_set, 1, -1) * state[index ^ flip]
+                state = np.cos(angle) * state + np.sin(angle) * partner
+            else:
+                state = np.where(is_set, -state, state)
         return state
 
-    jacobian, nothing = np.empty((turns, 16)), np.empty((0, 0))
-    run(angles, jacobian)
-    nudges = 1e-6 * np.eye(turns)
-    slopes = [(run(angles + h, nothing) - run(angles - h, nothing)) / 2e-6 for h in nudges]
-    np.testing.assert_allclose(jacobian, slopes, atol=1e-7)
+    target, solver = run(rng.normal(size=turns)), Solver(steps, 16)
+    errors = []
+    for start in range(4):
+        angles, ends = solver.solve(target, start, 1e-14)
+        assert ends[0] @ ends[1] == pytest.approx(run(angles) @ target, abs=1e-13)
+        errors.append(np.abs(run(angles) - target).max())
+    assert min(errors) < 1e-7
+
+
+@pytest.mark.parametrize(("rows", "panels"), [(2, 1), (32, 5), (64, 3)])
+def test_damped_least_squares_equal_numpys(rows, panels):
+    rng = np.random.default_rng(rows)
+    matrix, wanted = rng.normal(size=(rows, 8 * panels)), rng.normal(size=rows)
+    *system, solution = room((panels, rows), (panels, 8 * panels), (panels,), (panels,))
+    system[0][:] = matrix.reshape(rows, panels, 8).swapaxes(0, 1)
+    solve_damped(System(*system), 0.3, wanted, solution)
+    expected = np.linalg.solve(matrix.T @ matrix + 0.3 * np.eye(8 * panels), matrix.T @ wanted)
+    np.testing.assert_allclose(solution.ravel(), expected, atol=1e-12)
+
+
+traced_factorise, traced_least_squares = traced(factorise), traced(least_squares)
+
+
+@njit
+def solve_damped(system, shift, wanted, solution):
+    traced_factorise(system, shift)
+    traced_least_squares(system, wanted, solution)
+
+
+def test_a_fit_that_cannot_be_held_is_refused(monkeypatch):
+    monkeypatch.setattr("qkforecast.memory.total_memory", lambda: 2**20)
+    with pytest.raises(InputError, match=r"Fitting 410 angles .* fewer loader_gates"):
+        Brick(10, patterns.pattern(10, 200)).fit(np.eye(1024)[0], 1e-4, [0])
 
 
 @pytest.mark.parametrize("qubits", range(2, 13))

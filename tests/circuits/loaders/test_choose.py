@@ -89,6 +89,13 @@ def test_angles_do_not_depend_on_the_number_of_threads():
     np.testing.assert_array_equal(*results)
 
 
+@pytest.mark.parametrize("loading", [Loading(), Loading(tolerance=1e-2), Loading(gates=5)])
+def test_the_fits_of_format_1_report_what_qiskit_finds(loading):
+    windows = awkward_windows(4, 1)[:3]
+    for rows, circuits, reported in load(windows, loading, as_format_1=True):
+        np.testing.assert_allclose(infidelities(circuits, windows[rows]), reported, atol=2e-13)
+
+
 def test_writing_to_a_result_leaves_the_cache_alone():
     windows = awkward_windows(4, 1)
     load(windows, Loading())[0].circuits.values[:] = 0
