@@ -95,6 +95,9 @@ def compare_tiles(measured: Sequence[TileCounts]) -> Agreement:
         bad = kept & (margin > _STANDARD_ERRORS * np.sqrt(sums.variance))
         # One that follows the windows more strongly than the rest is better than they are.
         bad &= sums.covariation <= np.maximum(sums.variation, 0.0)
+        # So is one that follows them at all, where the rest hardly do.
+        follows = sums.own_variation > _STANDARD_ERRORS * np.sqrt(sums.variance)
+        bad &= ~follows | (sums.variation > MIN_AGREEMENT**2 * sums.own_variation)
         if kept.sum() < _FEWEST_TO_JUDGE or not bad.any():
             break
         # One at a time, since a bad tile also pulls on what the others are compared with.
@@ -112,6 +115,7 @@ class _Comparison(NamedTuple):
     variance: Floats  # of `distance`, from shot noise
     covariation: Floats  # of the tile with the rest, from circuit to circuit
     variation: Floats  # of the rest
+    own_variation: Floats  # of the tile
 
     def worst(self, tiles: Ints) -> int:
         """The one of `tiles` that is furthest from the rest.
@@ -178,6 +182,7 @@ class _PauliSums(NamedTuple):
                 variance=(error**2).sum(axis=1),
                 covariation=total(own * change),
                 variation=total(change**2 - other_noise),
+                own_variation=total((own - own.mean(axis=1, keepdims=True)) ** 2 - own_noise),
             )
         )
 

@@ -191,10 +191,11 @@ def test_the_score_is_the_share_of_signal_that_a_tile_keeps():
 def test_noise_on_most_tiles_does_not_outvote_the_healthy_ones(healthy):
     measured, rng = sampled("pairs", 300)
     noise = measured.counts[:, healthy:]
-    noise[:] = rng.multinomial(300, np.full(16, 1 / 16), noise.shape[:2])
-    kept = compare_tiles([measured]).kept
-    assert kept[:healthy].all()
-    assert healthy or kept.all()
+    for _ in range(10):
+        noise[:] = rng.multinomial(300, np.full(16, 1 / 16), noise.shape[:2])
+        kept = compare_tiles([measured]).kept
+        assert kept[:healthy].all()
+        assert healthy or kept.all()
 
 
 @pytest.mark.parametrize("fault", [np.full(8, 1 / 8), np.eye(8)[0]], ids=["noise", "stuck"])
