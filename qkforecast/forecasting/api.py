@@ -172,9 +172,11 @@ def _score_rows(series: Series, plan: Plan, tested: list[Prediction]) -> Iterato
     arrays: list[Floats] = [outcomes(values, origins, plan.spec.steps), *map(np.concatenate, made)]
     for place, column in enumerate(series.columns[: plan.targets]):
         parts, past = [part[:, :, place] for part in arrays], values[: origins[0] + 1, place]
-        yield {"column": column, **scores(parts, past)}
-        for step in np.flatnonzero((~np.isnan(parts[0])).sum(axis=0) > 1).tolist():
-            yield {"column": column, "step": step + 1, **scores([p[:, step] for p in parts], past)}
+        yield {"column": column, **scores([part.reshape(-1, 1) for part in parts], past)[0]}
+        steps = np.flatnonzero((~np.isnan(parts[0])).sum(axis=0) > 1)
+        by_step = scores([part[:, steps] for part in parts], past)
+        for step, row in zip(steps.tolist(), by_step, strict=True):
+            yield {"column": column, "step": step + 1, **row}
 
 
 def _form_notes(series: Series, forms: list[Form]) -> Iterator[str]:

@@ -10,10 +10,11 @@ import numpy as np
 from qkforecast.arrays import Floats, Ints
 from qkforecast.forecasting.shifts import Shifts, find_shifts
 from qkforecast.models.blending import Blend, backtest_error, blend
-from qkforecast.models.metrics import r2, rmse
+from qkforecast.models.metrics import explained
 from qkforecast.progress import Stage, track
 from qkforecast.series.channels import History
 from qkforecast.series.methods import SeriesModel
+from qkforecast.series.statistics import column_means
 
 # A model is out if it would get no weight even at this share of its error. One fold shows that only
 # if it holds so many independent forecasts.
@@ -112,21 +113,37 @@ class Backtest:
         return backtest_error(adjusted - self._adjusted[:rows])
 
 
-def scores(tested: list[Floats], past: Floats) -> dict[str, Any]:
-    """Scores of one channel. `tested` holds the truth (NaN if unknown), value, lower and upper.
+def scores(tested: Sequence[Floats], past: Floats) -> list[dict[str, Any]]:
+    """One channel's, for each column of its truth (NaN if unknown), value, lower and upper.
 
     MASE divides by the mean absolute change from one sample to the next in `past`; it is None
     where that is zero. sMAPE runs from 0 to 200.
     """
-    truth, value, lower, upper = (part[~np.isnan(tested[0])] for part in tested)
+    truth, value, lower, upper = tested
+    known = ~np.isnan(truth)
     errors, sizes = np.abs(value - truth), np.abs(value) + np.abs(truth)
-    changes = np.abs(np.diff(past))
-    changes = changes[~np.isnan(changes)]
-    return {
-        "r2": r2(truth, value),
-        "rmse": rmse(truth, value),
-        "mase": float(errors.mean() / changes.mean()) if changes.any() else None,
-        "smape": float(200 * np.mean(errors / np.where(sizes > 0, sizes, 1))),
-        "coverage": float(np.mean((lower <= truth) & (truth <= upper))),
-        "forecasts": len(truth),
-    }
+    # The shift leaves a constant truth no variance from rounding.
+    shifted = truth - np.fmin.reduce(truth)
+    parts = (
+        errors,
+        errors**2,
+        (shifted - column_means(shifted)) ** 2,
+        200 * errors / np.where(sizes > 0, sizes, 1),
+        (lower <= truth) & (truth <= upper),
+    )
+    counts = known.sum(axis=0)
+    means = np.array([part.sum(axis=0, where=known) for part in parts]) / counts
+    change = float(column_means(np.abs(np.diff(past))))
+    return [
+        {
+            "r2": explained(square, variance),
+            "rmse": square**0.5,
+            "mase": error / change if change > 0 else None,
+            "smape": smape,
+            "coverage": inside,
+            "forecasts": count,
+        }
+        for (error, square, variance, smape, inside), count in zip(
+            means.T.tolist(), counts.tolist(), strict=True
+        )
+    ]

@@ -103,7 +103,8 @@ class Calibration:
     def _distance(self, values: Floats, centre: Floats) -> Floats:
         """The size of the difference, or on a relative channel of the ratio's logarithm."""
         distance, relative = values - centre, self._relative
-        distance[..., relative] = np.log(values[..., relative] / centre[..., relative])
+        if relative.any():
+            distance[..., relative] = np.log(values[..., relative] / centre[..., relative])
         return np.abs(distance)
 
     def _bounds(self, low: Floats, high: Floats, widths: Floats) -> tuple[Floats, Floats]:

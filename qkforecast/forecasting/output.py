@@ -24,7 +24,8 @@ MOST_PANELS = 8
 def values_table(forecast: "Forecast") -> Table:
     parts = np.array([forecast.values, forecast.lower, forecast.upper])
     formats = {name: _number_format(parts[..., i]) for i, name in enumerate(forecast.columns)}
-    rows = sorted(forecast.rows(), key=lambda row: forecast.columns.index(row["column"]))
+    places = {name: place for place, name in enumerate(forecast.columns)}
+    rows = sorted(forecast.rows(), key=lambda row: places[row["column"]])
     labels = [key for key in ("column", "step", "time") if key in rows[0]]
     cells = [
         [row[key] for key in labels]

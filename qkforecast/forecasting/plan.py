@@ -19,6 +19,7 @@ from qkforecast.data.system import System
 from qkforecast.data.windows import scaling
 from qkforecast.errors import InputError
 from qkforecast.forecasting.spec import ForecastSpec
+from qkforecast.memory import require_memory
 from qkforecast.series.seasons import FEWEST_CYCLES, Cycle, candidate_cycles
 from qkforecast.wording import counted, listed
 
@@ -31,6 +32,8 @@ _SHORTEST_WINDOW = 4
 _FOLDS = 4
 _ORIGINS_A_FOLD = 120
 _LONGEST_BLOCK = 64
+# At the peak, for each value that the backtest forecasts.
+_ONE_MODEL_BYTES, _BLEND_BYTES = 130, 370
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,7 @@ def make_plan(series: Series, targets: int, spec: ForecastSpec) -> Plan:
         raise _no_backtest(series, window, spec)
     edges = np.linspace(0, len(origins), min(_FOLDS, len(origins)) + 1).round().astype(int)
     folds = [spread(origins[start:stop], _ORIGINS_A_FOLD) for start, stop in pairwise(edges)]
+    _require_room(sum(map(len, folds)), targets, spec)
 
     def windows(block: int) -> int:
         early = values[: origins[0] + 1]
@@ -137,6 +141,12 @@ def make_plan(series: Series, targets: int, spec: ForecastSpec) -> Plan:
     times = None if series.times is None or later is None else series.times.append(later)
     cycles = candidate_cycles(times, samples + spec.steps, spec.season)
     return Plan(spec, targets, window, block, cycles, folds, windows(block) >= FEWEST_WINDOWS)
+
+
+def _require_room(origins: int, targets: int, spec: ForecastSpec) -> None:
+    size = origins * spec.steps * targets * (_BLEND_BYTES if spec.blends else _ONE_MODEL_BYTES)
+    what = f"A backtest of {counted(spec.steps, 'step')} in {counted(targets, 'column')}"
+    require_memory(size, what, "Lower --steps, or forecast fewer --columns at a time.")
 
 
 def _no_backtest(series: Series, window: int, spec: ForecastSpec) -> InputError:

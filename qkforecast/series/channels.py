@@ -190,8 +190,7 @@ def _autocovariance(values: Floats) -> Floats:
 def ratio_spread(values: Floats) -> float:
     """How much changes vary as ratios, against how much as differences (Box and Cox's test)."""
     values = values[~np.isnan(values)]
-    spread = np.diff(values).std()
-    if values.min() <= 0 or not spread:
+    if values.min() <= 0 or not (spread := np.diff(values).std()):
         return np.inf
     logs = np.log(values)
     return float(np.diff(logs).std() * np.exp(logs.mean()) / spread)

@@ -169,7 +169,8 @@ def test_later_values_change_no_earlier_forecast(model, fill):
 
 def test_scores_follow_their_definitions():
     truth, value = np.array([1.0, 2, np.nan, 4]), np.array([2.0, 2, 9, 1])
-    found = scores([truth, value, value - 1, value + 1], past=np.array([0.0, 1, 4, np.nan]))
+    tested = np.array([truth, value, value - 1, value + 1])[:, :, None]
+    (found,) = scores(tested, past=np.array([0.0, 1, 4, np.nan]))
     assert found == pytest.approx(
         {
             "r2": r2_score([1, 2, 4], [2, 2, 1]),
@@ -258,3 +259,12 @@ def test_the_forecaster_is_a_regressor_for_sktime(strategy):
     model = make_reduction(KernelForecaster(RBF()), strategy=strategy, window_length=8)
     predicted = model.fit(pd.Series(wave(120)), fh=[1, 2, 3]).predict()
     assert list(predicted) == pytest.approx(wave(123)[120:], abs=0.02)
+
+
+def test_a_backtest_that_cannot_fit_is_refused_before_any_fit(monkeypatch, watching):
+    monkeypatch.setattr("qkforecast.memory.total_memory", lambda: 4 * 2**30)
+    with (
+        watching("Looking for seasons", lambda *_: pytest.fail("The work began.")),
+        pytest.raises(InputError, match=r"1,000 steps in 30 columns would need about .* --steps"),
+    ):
+        forecast(noise(2000 * 30).reshape(2000, 30), 1000)

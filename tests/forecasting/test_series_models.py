@@ -80,6 +80,9 @@ def test_quantiles_and_means_with_gaps_are_numpys(method, share):
         expected = np.nanquantile(values, share, axis=0, method=method), np.nanmean(values, axis=0)
     found = quantile(values, share, weibull=method == "weibull"), column_means(values)
     assert np.array(found) == pytest.approx(np.array(expected), nan_ok=True)
+    whole = noise((9, 2))
+    expected = np.quantile(whole, share, axis=0, method=method)
+    assert quantile(whole, share, weibull=method == "weibull") == pytest.approx(expected)
 
 
 def test_a_forecast_reports_progress_to_its_end(watching):

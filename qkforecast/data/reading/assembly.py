@@ -113,7 +113,7 @@ def _with_time(table: Table, options: ReadOptions) -> tuple[Table, TimeColumns, 
     """The table with one time to a row, those times, and the decimal mark."""
     frame = without_text_codes(table.frame, options.missing or ())
     options = options.model_copy(update={"time": options.time or table.time})
-    empty = frame.isna().all(axis=1).to_numpy()
+    empty = frame.isna().to_numpy(bool).all(axis=1)
     filled = replace(table, frame=frame[~empty] if empty.any() else frame)
     mark = options.decimal or table.decimal or settle_mark(filled.frame, table.points_may_group)
     if mark == ",":

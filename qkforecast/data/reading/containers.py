@@ -90,9 +90,13 @@ def read_npy(path: Path) -> Table:
 def from_array(array: np.ndarray) -> Table:
     if array.ndim not in (1, 2):
         raise InputError(f"The array has shape {array.shape}; give (times,) or (times, channels).")
-    require_channels(array.shape[1] if array.ndim == 2 else 1)
-    require_size(len(array), array.shape[1] if array.ndim == 2 else 1)
-    return from_frame(pd.DataFrame(array.astype(array.dtype.newbyteorder("="), copy=False)))
+    width = array.shape[1] if array.ndim == 2 else 1
+    require_channels(width)
+    require_size(len(array), width)
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    if array.dtype.kind not in "fiu":
+        return from_frame(pd.DataFrame(array))
+    return Table(pd.DataFrame(array, columns=column_names([""] * width)))
 
 
 def from_frame(frame: pd.DataFrame) -> Table:
