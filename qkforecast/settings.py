@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Flag, auto
-from functools import reduce
+from functools import cache, reduce
 from inspect import Parameter, signature
 from operator import or_
 from pathlib import Path
@@ -188,6 +188,7 @@ def read_toml(path: str | Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid UTF-8 TOML: {error}. Correct the file.") from None
 
 
+@cache
 def presets(folder: str) -> dict[str, Path]:
     """The shipped files of `backends` or `noise_models`, by name."""
     package = Path(__file__).parent

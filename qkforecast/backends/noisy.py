@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from cachetools import LRUCache, cached
+
 from qkforecast.arrays import Floats
 from qkforecast.backends.aer import AerShots
 from qkforecast.backends.drawing import draw, request_seed
@@ -14,7 +16,10 @@ from qkforecast.backends.split import (
     require_simulable,
 )
 from qkforecast.devices.device import DeviceLike
+from qkforecast.devices.noise import Noise
 from qkforecast.errors import InputError
+
+_CACHE_BYTES = 2**23
 
 
 class Noisy(SimulatedDevice):
@@ -52,17 +57,17 @@ class Noisy(SimulatedDevice):
     def overlaps(self, request: Overlaps) -> Estimate:
         if not self.resolved_noise.splits:
             return self._aer().overlaps(request)
-        return self._sampled(
-            request, overlap_probabilities(self.resolved_noise, request, self.tiles)
-        )
+        return self._sampled(request)
 
     def measurements(self, request: Measurements) -> Estimate:
         if not self.resolved_noise.splits:
             return self._aer().measurements(request)
-        simulate = marginal_probabilities if request.marginals else measurement_probabilities
-        return self._sampled(request, simulate(self.resolved_noise, request, self.tiles))
+        return self._sampled(request)
 
-    def _sampled(self, request: Request, probabilities: Floats) -> Estimate:
+    def _sampled(self, request: Request) -> Estimate:
+        probabilities = _probabilities(self.resolved_noise, request, self.tiles)
+        if probabilities.nbytes <= _CACHE_BYTES:  # Drawing overwrites it.
+            probabilities = probabilities.copy()
         if self.shots is None:
             return Estimate(probabilities)
         apart = isinstance(request, Measurements) and request.bases
@@ -77,3 +82,19 @@ class Noisy(SimulatedDevice):
                 "Aer must sample each circuit. Give a number of shots."
             )
         return AerShots(**self.get_params(deep=False))
+
+
+def _key(noise: Noise, request: Request, tiles: int | str) -> tuple[object, ...]:
+    shared = noise.digest, request.digest, request.batch.cache_key, repr(tiles)
+    if isinstance(request, Overlaps):
+        return *shared, request.outcomes, request.kets.cache_key
+    return *shared, request.marginals
+
+
+@cached(LRUCache(_CACHE_BYTES, getsizeof=lambda table: table.nbytes + 1000), key=_key)
+def _probabilities(noise: Noise, request: Request, tiles: int | str) -> Floats:
+    """Kept, since one request is often drawn under several seeds or numbers of shots."""
+    if isinstance(request, Overlaps):
+        return overlap_probabilities(noise, request, tiles)
+    simulate = marginal_probabilities if request.marginals else measurement_probabilities
+    return simulate(noise, request, tiles)

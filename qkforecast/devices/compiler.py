@@ -135,6 +135,27 @@ def compile_tiles(
     if device is None:
         groups = approximate(batch)
         return [[_logical_part(rows, circuits, role, in_bases) for rows, circuits, _ in groups]]
+    return _native_tiles(batch, device, tuple(lines), role, folds, in_bases)
+
+
+def _size(tiles: list[list[Part]]) -> int:
+    """Bytes, counting each part's angles as its own and as if it had those of three bases."""
+    return sum(1000 + 3 * part.angles.nbytes for parts in tiles for part in parts)
+
+
+@cached(
+    LRUCache(2**26, getsizeof=_size),
+    key=lambda batch, device, *rest: (batch.cache_key, device.digest, *rest),
+)
+def _native_tiles(
+    batch: CircuitBatch,
+    device: Device,
+    lines: Sequence[Line],
+    role: Role,
+    folds: int,
+    in_bases: bool,
+) -> list[list[Part]]:
+    """Kept, since every level of noise runs the same circuits."""
     tiles: list[list[Part]] = [[] for _ in lines]
     for rows, circuits, _ in approximate(batch):
         for chosen, loader, loader_angles in _loaders(circuits, device):
@@ -181,6 +202,7 @@ def clear_cache() -> None:
     _line.cache_clear()
     _usage.cache_clear()
     _native.cache_clear()
+    _native_tiles.cache_clear()
 
 
 def _logical_part(rows: Ints, batch: CircuitBatch, role: Role, in_bases: bool) -> Part:

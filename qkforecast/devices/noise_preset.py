@@ -18,7 +18,12 @@ from qkforecast.devices.noise import PLAIN, Execution, Noise
 from qkforecast.devices.noise_sources import NoisePreset, Overrotation
 from qkforecast.devices.steps import standard_gate
 from qkforecast.hashing import derived_seed, digest
-from qkforecast.simulation.channels import depolarising_channel, relaxation_channel, unitary_channel
+from qkforecast.simulation.channels import (
+    depolarising_channel,
+    relaxation_channel,
+    side_by_side,
+    unitary_channel,
+)
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
@@ -122,7 +127,7 @@ class PresetNoise(Noise):
             if scaled:
                 t1, t2 = (t / self._drift("lifetimes", qubit, k) for k, t in enumerate((t1, t2)))
             channels.append(relaxation_channel(time / t1, time / min(t2, 2 * t1)))
-        return channels[0] if len(qubits) == 1 else np.kron(channels[1], channels[0])
+        return channels[0] if len(qubits) == 1 else side_by_side(*channels)
 
     def _lifetimes(self, qubit: int) -> tuple[float, float]:
         source = self.preset.relaxation

@@ -18,6 +18,7 @@ from qkforecast.devices.steps import Part, Step, ideal_channel, standard_gate
 from qkforecast.devices.suppression import as_executed
 from qkforecast.devices.twirling import twirled
 from qkforecast.simulation.channels import (
+    IDENTITIES,
     ONE_QUBIT,
     TWO_QUBIT,
     Z_ROTATION,
@@ -28,6 +29,8 @@ from qkforecast.simulation.channels import (
 )
 
 _Item = Step | Crosstalk | PauliError
+# A channel on places in rising order, or with None the Z rotation by an instruction's column.
+_Piece = tuple[tuple[int, ...], Floats | None]
 
 
 @cached(
@@ -37,37 +40,28 @@ _Item = Step | Crosstalk | PauliError
 def channel_circuit(part: Part, noise: Noise, role: Role = Role.WHOLE) -> ChannelCircuit:
     noise.require_applicable(part.line)
     tables: tuple[list[Floats], list[Floats]] = ([], [])
-    # For each instruction, the ops before and after its Z rotation by a column, if it has one.
-    known: dict[_Item, list[list[tuple[int, ...]]]] = {}
-
-    def entered(places: tuple[int, ...], channel: Floats) -> list[tuple[int, ...]]:
-        if len(places) == 1:
-            return tabled(places, channel)
-        core, first, second = sparse_factors(channel)
-        return tabled(places, core) + tabled(places[:1], first) + tabled(places[1:], second)
-
-    def tabled(places: tuple[int, ...], channel: Floats) -> list[tuple[int, ...]]:
-        if np.array_equal(channel, np.eye(len(channel))):
-            return []
-        kind = ONE_QUBIT if len(places) == 1 else TWO_QUBIT
-        tables[kind].append(swapped(channel) if places[0] > places[-1] else channel)
-        return [(kind, min(places), len(tables[kind]) - 1, max(places))]
-
-    ops: list[tuple[int, ...]] = []
+    # Each instruction's ops. Those of a rotation are the same at any angle, but for the column.
+    known: dict[_Item, list[int]] = {}
+    ops: list[int] = []
+    columns = []
     for item in _items(part, noise, role):
-        column = item.column if isinstance(item, Step) else None
-        if isinstance(item, Step) and column is not None:
-            item = item._replace(column=0)  # Its fixed channels are the same at any angle.
-        if item not in known:
-            known[item] = [entered(item.places, c) for c in _channels(item, part.line, noise)]
-        if column is not None:
-            ops += [*known[item][0], (Z_ROTATION, item.places[-1], column, 0)]
-        ops += known[item][-1]
-    return ChannelCircuit(
-        np.array(ops, dtype=np.int64).reshape(-1, 4),
-        np.array(tables[ONE_QUBIT]).reshape(-1, 4, 4),
-        np.array(tables[TWO_QUBIT]).reshape(-1, 16, 16),
-    )
+        if isinstance(item, Step) and item.column is not None:
+            columns.append(item.column)
+            item = Step(item.name, item.places, item.params, 0, item.ticks)
+        if (own := known.get(item)) is None:
+            own = known[item] = []
+            for places, channel in _pieces(item, part.line, noise):
+                if channel is None:
+                    own += Z_ROTATION, places[0], 0, 0
+                else:
+                    kind = ONE_QUBIT if len(places) == 1 else TWO_QUBIT
+                    own += kind, places[0], len(tables[kind]), places[-1]
+                    tables[kind].append(channel)
+        ops += own
+    table = np.array(ops, dtype=np.int64).reshape(-1, 4)
+    table[table[:, 0] == Z_ROTATION, 2] = columns
+    singles, doubles = np.array(tables[ONE_QUBIT]), np.array(tables[TWO_QUBIT])
+    return ChannelCircuit(table, singles.reshape(-1, 4, 4), doubles.reshape(-1, 16, 16))
 
 
 def readout_effects(line: Sequence[int], noise: Noise) -> Floats:
@@ -87,6 +81,23 @@ def _items(part: Part, noise: Noise, role: Role) -> Iterable[_Item]:
     order = with_crosstalk(steps, noise, part.line) if noise.gathers_phase else range(len(steps))
     items = [item if isinstance(item, Crosstalk) else steps[item] for item in order]
     return twirled(items, noise, part.line, role) if noise.execution.twirling else items
+
+
+@cached(LRUCache(2**12), key=lambda item, line, noise: (item, line, noise.digest))
+def _pieces(item: _Item, line: Sequence[int], noise: Noise) -> list[_Piece]:
+    """Kept, since both halves of a pair and circuits of every depth share their instructions."""
+    *before, last = (_sparse(item.places, channel) for channel in _channels(item, line, noise))
+    return [*before[0], (item.places[-1:], None), *last] if before else last
+
+
+def _sparse(places: tuple[int, ...], channel: Floats) -> list[_Piece]:
+    if len(places) == 1:
+        pieces = [(places, channel)]
+    else:
+        low, high = sorted(places)
+        factors = sparse_factors(channel if places[0] == low else swapped(channel))
+        pieces = list(zip([(low, high), (low,), (high,)], factors, strict=True))
+    return [(on, own) for on, own in pieces if (own != IDENTITIES[len(own)]).any()]
 
 
 def _channels(item: _Item, line: Sequence[int], noise: Noise) -> list[Floats]:

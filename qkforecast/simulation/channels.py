@@ -8,6 +8,7 @@ Tr(PE) / 2**n, so that a probability is one dot product.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from math import exp
 
 import numpy as np
 
@@ -18,6 +19,7 @@ ONE_QUBIT, TWO_QUBIT, Z_ROTATION = range(3)
 ZERO_STATE = np.array([1.0, 0.0, 0.0, 1.0])
 # Eight states of this many qubits take a quarter of a megabyte, which a core's own cache holds.
 _CACHED_QUBITS = 6
+IDENTITIES = {size: np.eye(size) for size in (4, 16)}
 _PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 _BASES = {2: _PAULIS, 4: np.array([np.kron(high, low) for high in _PAULIS for low in _PAULIS])}
 
@@ -30,14 +32,21 @@ def unitary_channel(unitary: Complexes) -> Floats:
 
 def depolarising_channel(weight: float, qubits: int) -> Floats:
     """Replaces the state by the fully mixed one with probability `weight`."""
-    return np.diag([1.0] + [1.0 - weight] * (4**qubits - 1))
+    channel = (1.0 - weight) * IDENTITIES[4**qubits]
+    channel[0, 0] = 1
+    return channel
 
 
 def relaxation_channel(time_over_t1: float, time_over_t2: float, excited: float = 0.0) -> Floats:
-    kept, coherent = np.exp(-time_over_t1), np.exp(-time_over_t2)
-    channel = np.diag([1.0, coherent, coherent, kept])
+    kept, coherent = exp(-time_over_t1), exp(-time_over_t2)
+    channel = IDENTITIES[4] * (1.0, coherent, coherent, kept)
     channel[3, 0] = (1 - kept) * (1 - 2 * excited)
     return channel
+
+
+def side_by_side(first: Floats, second: Floats) -> Floats:
+    """Two one-qubit channels as one on both qubits. This is `kron`, in a tenth of its time."""
+    return (second[:, np.newaxis, :, np.newaxis] * first[:, np.newaxis]).reshape(16, 16)
 
 
 def swapped(channel: Floats) -> Floats:
@@ -51,13 +60,13 @@ def sparse_factors(channel: Floats) -> tuple[Floats, Floats, Floats]:
     Relaxation shifts each qubit toward |0>. Without those shifts, a Clifford gate under
     depolarising noise and relaxation has one entry in each row.
     """
-    first, second = np.eye(4), np.eye(4)
+    idle = IDENTITIES[4]
+    first, second = idle.copy(), idle.copy()
     first[1:, 0], second[1:, 0] = channel[1:4, 0], channel[4::4, 0]
-    back = 2 * np.eye(4) - (second, first)
-    core = np.einsum("ac,bd->abcd", *back).reshape(16, 16) @ channel
+    core = side_by_side(2 * idle - first, 2 * idle - second) @ channel
     if np.count_nonzero(np.abs(core) > ROUNDING) < np.count_nonzero(np.abs(channel) > ROUNDING):
         return core, first, second
-    return channel, np.eye(4), np.eye(4)
+    return channel, idle, idle
 
 
 @dataclass(frozen=True, eq=False)

@@ -142,13 +142,46 @@ def test_strength_can_scale_one_source():
 
 
 def test_blocks_give_the_same_matrix(monkeypatch):
-    batch = AeRot().encode(smooth_windows(7, 8))
-    requests = [Overlaps(batch), Overlaps(batch[:4], batch), Overlaps(batch, diagonal=True)]
-    whole = [Noisy(shots=None).overlaps(request).value for request in requests]
-    monkeypatch.setattr(split, "_BLOCK_BYTES", 3 * 8 * 64)
+    batch = AeRot().encode(smooth_windows(21, 8))
+    requests = [Overlaps(batch), Overlaps(batch[:11], batch), Overlaps(batch, diagonal=True)]
+    noise = Noisy().resolved_noise
+    whole = [split.overlap_probabilities(noise, request) for request in requests]
+    monkeypatch.setattr(split, "_BLOCK_BYTES", 9 * 8 * 64)
     monkeypatch.setattr(split, "_EFFECTS_DIVISOR", 2)
     for request, expected in zip(requests, whole, strict=True):
-        np.testing.assert_allclose(Noisy(shots=None).overlaps(request).value, expected)
+        np.testing.assert_allclose(split.overlap_probabilities(noise, request), expected)
+
+
+@pytest.mark.parametrize("switches", [{}, {"twirling": True, "rep_delay": 20}, {"tiles": 2}])
+def test_the_diagonal_alone_is_that_of_the_matrix(switches):
+    batch = AeRot(tolerance=0.01).encode(smooth_windows(11, 16))
+    backend, outcomes = Noisy(noise="all", shots=None, **switches), (0, 2, 9)
+    whole = backend.overlaps(Overlaps(batch, outcomes=outcomes)).value
+    alone = backend.overlaps(Overlaps(batch, diagonal=True, outcomes=outcomes)).value
+    np.testing.assert_allclose(alone, np.diagonal(whole, axis1=1, axis2=2), atol=1e-13)
+
+
+def test_another_seed_simulates_nothing_again_and_finds_the_chances_untouched(monkeypatch):
+    request = Overlaps(AeRot().encode(smooth_windows(5, 8)))
+    chances = split.overlap_probabilities(Noisy().resolved_noise, request)
+    first = Noisy(seed=1).overlaps(request).value
+    monkeypatch.setattr("qkforecast.backends.noisy.overlap_probabilities", None)
+    assert (Noisy(seed=2).overlaps(request).value != first).any()
+    np.testing.assert_array_equal(Noisy(shots=None).overlaps(request).value, chances)
+
+
+def test_progress_moves_through_the_blocks(monkeypatch, watching):
+    monkeypatch.setattr(split, "_BLOCK_BYTES", 8 * 8 * 64)
+    request, seen = Overlaps(AeRot(0.123).encode(smooth_windows(12, 8))), []
+    with watching("Simulating noise", lambda *call: seen.append(call)):
+        Noisy().overlaps(request)
+    assert seen == [(8, 32), (16, 32), (20, 32), (28, 32), (32, 32)]
+
+
+def test_a_machine_too_small_for_the_density_matrices_refuses_them(monkeypatch):
+    monkeypatch.setattr("qkforecast.memory.total_memory", lambda: 2**29)
+    with pytest.raises(InputError, match="Noisy simulation of 10 qubits would need about"):
+        Noisy().check(Overlaps(AeRot().encode(np.ones((1, 1024)))))
 
 
 def test_effects_are_simulated_once_while_the_states_fit_one_block(monkeypatch):
