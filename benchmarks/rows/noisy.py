@@ -19,6 +19,7 @@ from qiskit_machine_learning.state_fidelities import ComputeUncompute
 from benchmarks.harness import Row, cpu_seconds
 from benchmarks.peers import SCALE, lorenz_windows
 from qkforecast import AeRot, AerShots, FidelityKernel, Noisy
+from qkforecast.backends import noisy
 from qkforecast.backends.pubs import build_pubs
 from qkforecast.backends.requests import Overlaps
 from qkforecast.circuits.loaders.choose import clear_cache
@@ -68,6 +69,7 @@ def largest_error(matrix: np.ndarray, exact: np.ndarray) -> float:
 def forget() -> None:
     clear_cache()
     compiler.clear_cache()
+    noisy.clear_cache()
 
 
 def rows() -> Iterator[Row]:

@@ -9,7 +9,7 @@ from benchmarks.harness import Row, cpu_seconds
 from benchmarks.peers import SCALE, lorenz_windows
 from benchmarks.rows.noisy import forget
 from qkforecast import AeRot, AerShots, Measurements, Noisy
-from qkforecast.devices import noisy_steps, tiles
+from qkforecast.devices import tiles
 
 WINDOWS = 110
 BASES = tuple(map("".join, product("XYZ", repeat=4)))
@@ -18,7 +18,6 @@ BASES = tuple(map("".join, product("XYZ", repeat=4)))
 def forget_tiles() -> None:
     forget()
     tiles.clear_cache()
-    noisy_steps.channel_circuit.cache_clear()
 
 
 def rows() -> Iterator[Row]:

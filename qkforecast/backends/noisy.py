@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from cachetools import LRUCache, cached
 
 from qkforecast.arrays import Floats
+from qkforecast.backends import split
 from qkforecast.backends.aer import AerShots
 from qkforecast.backends.drawing import draw, request_seed
 from qkforecast.backends.marginals import marginal_probabilities, require_narrow_cones
@@ -15,6 +16,7 @@ from qkforecast.backends.split import (
     overlap_probabilities,
     require_simulable,
 )
+from qkforecast.devices import noisy_steps
 from qkforecast.devices.device import DeviceLike
 from qkforecast.devices.noise import Noise
 from qkforecast.errors import InputError
@@ -82,6 +84,13 @@ class Noisy(SimulatedDevice):
                 "Aer must sample each circuit. Give a number of shots."
             )
         return AerShots(**self.get_params(deep=False))
+
+
+def clear_cache() -> None:
+    """Forget all that has been simulated, as a benchmark of the first call must."""
+    noisy_steps.clear_cache()
+    split.clear_cache()
+    _probabilities.cache_clear()
 
 
 def _key(noise: Noise, request: Request, tiles: int | str) -> tuple[object, ...]:

@@ -187,6 +187,10 @@ def require_simulable(batch: CircuitBatch) -> None:
     )
 
 
+def clear_cache() -> None:
+    _halves.cache_clear()
+
+
 def _blocks(batch: CircuitBatch, copies: int, size: int) -> list[slice]:
     """Rows whose `copies` of a state fit `size` bytes, or else enough to fill the lanes well."""
     fewest = next(rows for rows in count(1) if -rows * copies % LANES <= rows * copies / LANES)

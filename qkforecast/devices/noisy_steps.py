@@ -64,6 +64,11 @@ def channel_circuit(part: Part, noise: Noise, role: Role = Role.WHOLE) -> Channe
     return ChannelCircuit(table, singles.reshape(-1, 4, 4), doubles.reshape(-1, 16, 16))
 
 
+def clear_cache() -> None:
+    channel_circuit.cache_clear()
+    _pieces.cache_clear()
+
+
 def readout_effects(line: Sequence[int], noise: Noise) -> Floats:
     """(places, 2, 4): the effects of reading 0 and reading 1."""
     effects = []
