@@ -6,9 +6,10 @@ part, and `geometric_difference` drops negative eigenvalues.
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import eigh, lapack
+from scipy.linalg import lapack
 
 from qkforecast.arrays import Floats, finite_array
+from qkforecast.decomposing import decomposed
 from qkforecast.errors import InputError, require_integer, require_positive
 
 _ROUNDING = 1e-13
@@ -22,7 +23,7 @@ def entry_variance(gram: ArrayLike) -> float:
 def leading_eigenvalue(gram: ArrayLike) -> float:
     """The largest eigenvalue over the trace: 1/M for the identity, and 1 at rank one."""
     matrix = _unit_trace("gram", _square("gram", gram))
-    return float(np.linalg.eigvalsh(matrix)[-1] / len(matrix))
+    return _largest_eigenvalue(matrix, "Leading eigenvalue") / len(matrix)
 
 
 def expressivity(gram: ArrayLike, qubits: int) -> float:
@@ -68,7 +69,9 @@ def geometric_difference(gram: ArrayLike, reference: ArrayLike, ridge: float = 0
     matrix, other = _pair(gram, reference)
     own = _semidefinite(_unit_trace("gram", matrix))
     others = _semidefinite(_unit_trace("reference", other)) + ridge * np.eye(len(other))
-    return float(np.sqrt(eigh(own, others, eigvals_only=True)[-1]))
+    # L⁻¹ K L⁻ᵀ, in its lower triangle, has the same eigenvalues.
+    whitened, _ = lapack.dsygst(own, np.linalg.cholesky(others), lower=1)
+    return _largest_eigenvalue(whitened, "Geometric difference") ** 0.5
 
 
 def gram_diagnostics(
@@ -118,8 +121,12 @@ def _semidefinite(matrix: Floats) -> Floats:
     """Without negative eigenvalues. A factorisation shows quickly that it has none."""
     if lapack.dpotrf(matrix + _ROUNDING * np.eye(len(matrix)))[1] == 0:
         return matrix
-    values, vectors = np.linalg.eigh(matrix)
+    values, vectors = decomposed(np.linalg.eigh, matrix, "Dropping negative eigenvalues")
     return (vectors * values.clip(0)) @ vectors.T
+
+
+def _largest_eigenvalue(lower: Floats, label: str) -> float:
+    return float(decomposed(np.linalg.eigvalsh, lower, label)[-1])
 
 
 def _off_diagonal(matrix: Floats) -> Floats:

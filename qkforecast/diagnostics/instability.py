@@ -5,11 +5,12 @@ from math import floor, log2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qkforecast.arrays import Floats, finite_array, in_chunks
+from qkforecast.arrays import Floats, finite_array
 from qkforecast.data.splits import Split
 from qkforecast.data.system import System
 from qkforecast.data.systems import get_system
 from qkforecast.errors import InputError, require_integer, require_positive
+from qkforecast.progress import track_blocks
 
 # Jacobians are taken about this many numbers at a time.
 _CHUNK_NUMBERS = 2**20
@@ -23,8 +24,10 @@ def local_instability(system: System | str, states: ArrayLike) -> Floats:
         raise InputError(f"The states have shape {points.shape}; give at least one state.")
     flat = points.reshape(-1, points.shape[-1])
     step = max(1, _CHUNK_NUMBERS // flat.shape[1] ** 2)
-    rates = [_largest_rates(system, part) for part in in_chunks(flat, step)]
-    return np.concatenate(rates).reshape(points.shape[:-1])
+    rates = np.empty(len(flat))
+    for rows in track_blocks(len(flat), step, "Jacobians"):
+        rates[rows] = _largest_rates(system, flat[rows])
+    return rates.reshape(points.shape[:-1])
 
 
 def tail_states(split: Split, tail: int) -> Floats:

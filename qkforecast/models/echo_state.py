@@ -12,14 +12,15 @@ from qkforecast.data.splits import Split
 from qkforecast.errors import require_fraction, require_integer, require_positive
 from qkforecast.models.folds import gapped_folds
 from qkforecast.models.readout import (
+    CHUNK_ROWS,
     ReadoutForecaster,
     best_readouts,
     dense_training_span,
     read_out,
     scaled_history,
-    track_chunks,
 )
 from qkforecast.parameters import Grid
+from qkforecast.progress import track_blocks
 
 # The slowest setting shrinks an old state by about 0.97 a step, so this many steps forget it.
 WASHOUT = 200
@@ -95,8 +96,8 @@ class EchoStateNetwork(ReadoutForecaster):
     def predict_series(self, values: Floats, ends: Ints) -> Floats:
         """(K, H, T) forecasts, each from the samples up to one of `ends`."""
         parts = []
-        for part in track_chunks(ends, "Forecasting windows"):
-            parts.append(read_out(self.readouts_, partial(self._states, values, part)))
+        for rows in track_blocks(len(ends), CHUNK_ROWS, "Forecasting windows"):
+            parts.append(read_out(self.readouts_, partial(self._states, values, ends[rows])))
         return np.concatenate(parts)
 
     def _states(self, values: Floats, ends: Ints, **params: Any) -> Floats:
@@ -105,7 +106,8 @@ class EchoStateNetwork(ReadoutForecaster):
         steps = np.unique(np.maximum(ends[:, None] - np.arange(WASHOUT), 0))
         state: Floats = np.zeros(self.units)
         kept = []
-        for part in track_chunks(steps, "Driving the reservoir"):
+        for rows in track_blocks(len(steps), CHUNK_ROWS, "Driving the reservoir"):
+            part = steps[rows]
             for drive, is_end in zip(
                 reservoir.drive(values[part]), np.isin(part, ends), strict=True
             ):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qkforecast.arrays import Floats, Ints, in_chunks
+from qkforecast.arrays import Floats, Ints
 from qkforecast.kernels.tunable import (
     AnyKernel,
     Gram,
@@ -31,7 +31,7 @@ from qkforecast.models.folds import spaced_rows
 from qkforecast.models.kernel_search import Validation
 from qkforecast.models.ridge import GramRidge
 from qkforecast.models.tuning import Choice, Ridge, alike, require_definite, solve, validate
-from qkforecast.progress import Stage, track
+from qkforecast.progress import Stage, track, track_blocks
 
 _CHUNK_ENTRIES = 2**21
 # A higher power must cut the validation error to this share. Folds of one span favour a narrow
@@ -201,10 +201,7 @@ class Expansion:
 
     def _chunks(self, count: int, label: str) -> Iterator[Ints]:
         step = max(64, _CHUNK_ENTRIES // (len(self.centres) * len(self._groups)))
-        with Stage(label, count) as stage:
-            for chunk in in_chunks(np.arange(count), step):
-                with stage.part(len(chunk)):
-                    yield chunk
+        return (np.arange(rows.start, rows.stop) for rows in track_blocks(count, step, label))
 
     def _fused_rows(self, inputs: list[Floats], chunk: Ints) -> Floats:
         """(groups, rows, centres)."""

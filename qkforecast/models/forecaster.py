@@ -122,17 +122,11 @@ class KernelForecaster(Forecaster):
 
     def tune(self, X: ArrayLike, y: ArrayLike) -> TunedSettings:
         """The settings that `fit` would measure, found without running the kernel's back end."""
-        windows, targets = training_arrays(X, y)
-        self._check_settings(windows)
-        windows = in_units(windows, self._units(windows))
-        return describe(*self._search(windows, targets - self._intercept(targets)))
+        return describe(*self._search(*self._standardised(X, y)))
 
     def trained_weights(self, X: ArrayLike, y: ArrayLike) -> dict[str, list[float]]:
         """The circuit weights that `fit` would train, as parameters of the kernel. Often none."""
-        windows, targets = training_arrays(X, y)
-        self._check_settings(windows)
-        windows = in_units(windows, self._units(windows))
-        return self._train(windows, targets - self._intercept(targets), self._candidates())
+        return self._train(*self._standardised(X, y), self._candidates())
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         windows, targets = self._remember_shapes(X, y)
@@ -281,6 +275,11 @@ class KernelForecaster(Forecaster):
             require_integer("max_channels", self.max_channels, 1)
         require_integer("average", self.average, 1)
         choose_centres(len(windows), self.landmarks)
+
+    def _standardised(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+        windows, targets = training_arrays(X, y)
+        self._check_settings(windows)
+        return in_units(windows, self._units(windows)), targets - self._intercept(targets)
 
     def _units(self, windows: Floats) -> Units | None:
         unit_free = isinstance(self.kernel, TunableKernel) and self.kernel.unit_free

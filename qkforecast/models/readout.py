@@ -8,10 +8,10 @@ from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.model_selection import ParameterGrid
 
-from qkforecast.arrays import Floats, Ints, in_chunks
+from qkforecast.arrays import Floats, Ints
 from qkforecast.data.gaps import usable_ends
 from qkforecast.data.splits import Split
 from qkforecast.data.windows import Windows
@@ -29,12 +29,12 @@ from qkforecast.models.tuning import (
     solve,
     validate,
 )
-from qkforecast.progress import Stage, track
+from qkforecast.progress import Stage, track, track_blocks
 
 # Relative to a row's mean squared length, so that they suit features of any scale and number.
 RELATIVE_ALPHAS = np.logspace(-8, 2, 11)
 MAX_DENSE_WINDOWS = 3_000
-_CHUNK_ROWS = 4_096
+CHUNK_ROWS = 4_096
 
 Params = dict[str, Any]
 
@@ -108,9 +108,9 @@ class ReadoutForecaster(Forecaster, ABC):
         return self._keep(readouts, targets)
 
     def predict(self, X: ArrayLike) -> Floats:
-        parts = []
-        for chunk in track_chunks(self._new_windows(X), "Forecasting windows"):
-            parts.append(read_out(self.readouts_, partial(self.features, chunk)))
+        windows, parts = self._new_windows(X), []
+        for rows in track_blocks(len(windows), CHUNK_ROWS, "Forecasting windows"):
+            parts.append(read_out(self.readouts_, partial(self.features, windows[rows])))
         return self._shaped(np.concatenate(parts))
 
     def peak_bytes(self, split: Split) -> float:
@@ -120,22 +120,16 @@ class ReadoutForecaster(Forecaster, ABC):
         width = max(self.search_features(window, **one).shape[1] for one in candidates)
         kept = 2 * self.folds * min(3, len(candidates)) + 3 * len(RELATIVE_ALPHAS)
         columns = width + horizons * channels
-        return super().peak_bytes(split) + 8.0 * columns * (kept * width + _CHUNK_ROWS)
+        return super().peak_bytes(split) + 8.0 * columns * (kept * width + CHUNK_ROWS)
 
     def _features_in_chunks(self, windows: Floats, params: Params) -> Iterator[Floats]:
-        for chunk in track_chunks(windows, "Training windows"):
-            yield self.features(chunk, **params)
+        for rows in track_blocks(len(windows), CHUNK_ROWS, "Training windows"):
+            yield self.features(windows[rows], **params)
 
     def _keep(self, readouts: list[Readout], targets: Floats) -> Self:
         self.readouts_ = readouts
         self.settings_ = describe([readout.choice for readout in readouts], targets)
         return self
-
-
-def track_chunks(rows: NDArray[Any], label: str) -> Iterator[NDArray[Any]]:
-    """A few thousand rows at a time, as a stage."""
-    chunks = in_chunks(rows, _CHUNK_ROWS)
-    return track(chunks, label, [len(chunk) for chunk in chunks])
 
 
 def best_readouts(

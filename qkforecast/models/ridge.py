@@ -16,8 +16,8 @@ from qkforecast.models.lane_ridge import lane_residuals
 from qkforecast.progress import Stage
 from qkforecast.simulation.lanes import LANES
 
-# Up to this many windows for each α, all lanes take less time than LAPACK does for those in use.
-_LANE_WINDOWS = 115
+# Lanes keep sixteen copies of the matrix.
+_MOST_LANE_WINDOWS = 900
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,9 @@ class GramRidge:
     def _residuals(self, targets: Floats, alphas: Floats) -> Floats:
         """(alphas, M, T), with NaN for an α that leaves a fold's matrix indefinite."""
         gram, folds = self.gram, self.folds
-        if len(gram) > _LANE_WINDOWS * min(len(alphas), LANES):
+        # All lanes take as long as LAPACK does for about so many values of α.
+        lanes_cost = min(len(gram) / 85, 5) + targets.shape[1] / 60
+        if len(gram) > _MOST_LANE_WINDOWS or lanes_cost > min(len(alphas), LANES):
             residuals = np.empty((len(alphas), *targets.shape))
             with Stage("Ridge penalties", len(alphas)) as stage:
                 for own, alpha in zip(residuals, alphas, strict=True):

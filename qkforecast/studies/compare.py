@@ -6,6 +6,7 @@ from pathlib import Path
 from qkforecast.backends.base import Backend
 from qkforecast.backends.exact import Exact
 from qkforecast.models.catalog import ModelLike, require_settings
+from qkforecast.progress import track
 from qkforecast.settings import takes_options
 from qkforecast.studies.scoring.comparison import Comparison
 from qkforecast.studies.scoring.planner import Planner
@@ -62,7 +63,7 @@ def plan_comparison(**values: object) -> Study[CompareResults]:
     backends = {model: comparison.backends_of(model, spec) for model in models}
     has_exact = any(isinstance(one.backend, Exact) for own in backends.values() for one in own)
     planner = Planner(comparison.layout, comparison.source(), with_exact=has_exact)
-    for model in models:
+    for model in track(models, "Checking the models"):
         planner.add(model, spec, backends[model])
     about = comparison.description("Comparison", planner)
     return Study(CompareResults, about, list(comparison.layout.tasks.values()), spec.data)

@@ -37,7 +37,7 @@ def refitted_errors(model, X, y, positions, folds, gap):
     return errors
 
 
-@pytest.mark.parametrize("count", [23, 81, 202, 351])
+@pytest.mark.parametrize("count", [23, 81, 202, 271])
 @pytest.mark.parametrize(("folds", "gap"), [(5, 0), (5, 6), (2, 3), (11, 1)])
 def test_fold_errors_equal_a_kernel_ridge_loop(count, folds, gap):
     X, y = problem(count)
@@ -79,7 +79,7 @@ def test_spaced_rows_meet_every_phase_of_a_season(count):
     assert np.bincount(spaced_rows(count, 100) % 12, minlength=12).min() >= 3
 
 
-@pytest.mark.parametrize("count", [30, 350])
+@pytest.mark.parametrize("count", [30, 270])
 def test_an_indefinite_matrix_rules_out_only_the_small_alphas(count):
     X, y = problem(count)
     gram = X @ X.T - 0.5 * np.eye(count)

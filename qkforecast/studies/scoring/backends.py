@@ -71,9 +71,9 @@ class Backends:
     def name_of(self, backend: Backend | str) -> str:
         """A name that `get` takes. An object keeps all its own settings but the seed."""
         if isinstance(backend, BackendV2):
-            backend = self._simulators.setdefault(id(backend), (backend, resolve_backend(backend)))[
-                1
-            ]
+            # The simulator is kept too, so that nothing else can take its id.
+            pair = backend, resolve_backend(backend)
+            _, backend = self._simulators.setdefault(id(backend), pair)
         if not isinstance(backend, Backend):
             return backend
         known = (label for label, other in self._objects.items() if other is backend)

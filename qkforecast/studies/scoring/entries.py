@@ -1,6 +1,6 @@
 """Stored forecast results as scores with intervals, each paired with the baselines beside it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
@@ -12,6 +12,7 @@ import numpy as np
 from qkforecast.diagnostics.interval import Interval
 from qkforecast.models.model import Side
 from qkforecast.parameters import short_name
+from qkforecast.progress import track
 from qkforecast.store import RunStore
 from qkforecast.studies.scoring.layout import Cell
 from qkforecast.studies.scoring.scores import Score
@@ -83,7 +84,7 @@ class _Scored(NamedTuple):
 
 
 def read_entries(
-    cells: Iterable[Cell], store: RunStore, horizons: list[int], missing: Set[str], *, seeded: bool
+    cells: Sequence[Cell], store: RunStore, horizons: list[int], missing: Set[str], *, seeded: bool
 ) -> Iterator[Entry]:
     """The entries of the cells that have any result. A point's cells must be neighbours."""
 
@@ -92,7 +93,7 @@ def read_entries(
     def read(tasks: tuple[str, ...]) -> list[_Scored]:
         return _read(tasks, store, missing, one_span=not seeded or len(tasks) == 1)
 
-    for _, neighbours in groupby(cells, key=lambda cell: cell.point):
+    for _, neighbours in groupby(track(cells, "Scoring"), key=lambda cell: cell.point):
         scored = {cell: found for cell in neighbours if (found := read(tuple(cell.tasks)))}
         baselines = {
             cell.model: found for cell, found in scored.items() if cell.side == Side.CLASSICAL

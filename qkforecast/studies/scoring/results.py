@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from qkforecast.progress import track
 from qkforecast.report.export import Row, write_csv
 from qkforecast.report.sections import Findings, Section
 from qkforecast.store import RunStore
@@ -38,14 +39,17 @@ class Results(StudyResults):
         super().__init__({k: v for k, v in about.items() if k != "cells"}, store, tally)
         self.cells = [Cell(**format_1.cell(cell)) for cell in about.get("cells", ())]
         hashes = {task for cell in self.cells for task in (*cell.tasks, *(cell.exact or ()))}
-        self.missing = {task for task in hashes if not store.is_sound(task)}
+        self.missing: set[str] = set()
+        for task in track(hashes, "Checking the results"):
+            if not store.is_sound(task):
+                self.missing.add(task)
         if damaged := sum(map(store.has, self.missing)):
             _log.warning(
                 "Leaving out %s in %s. Run the study again to replace what is damaged.",
                 counted(damaged, "damaged result"),
                 store.folder,
             )
-        forecasts = (cell for cell in self.cells if cell.kind == entries.KIND)
+        forecasts = [cell for cell in self.cells if cell.kind == entries.KIND]
         horizons, seeded = about.get("horizons", []), about.get("seeded", True)
         self.entries = list(
             entries.read_entries(forecasts, store, horizons, self.missing, seeded=seeded)

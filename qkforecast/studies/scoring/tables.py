@@ -195,9 +195,8 @@ def _short(interval: Interval) -> str:
     if interval.margin is None:
         return f"{interval.mean:.{digits}f}"
     if interval.is_cut(digits):
-        return f"{interval.mean:.{digits}f}{_REACHES_ONE}" + f"{interval.low:.{digits}f}".lstrip(
-            "0"
-        )
+        low = f"{interval.low:.{digits}f}".removeprefix("0")
+        return f"{interval.mean:.{digits}f}{_REACHES_ONE}{low}"
     return f"{interval.mean:.{digits}f}±" + f"{interval.margin:.{digits}f}".removeprefix("0")
 
 
