@@ -11,7 +11,7 @@ from qkforecast.circuits.template import CircuitBatch
 from qkforecast.circuits.time_ansatz import Ansatz
 from qkforecast.qpinn.classical import Classical
 from qkforecast.qpinn.problem import OutputRange
-from qkforecast.simulation.derivatives import Simulation, expectations, z_diagonals
+from qkforecast.simulation.derivatives import Simulation, z_diagonals
 
 _ARRAYS = ("weights", "frequencies", "centre", "scale")
 
@@ -84,14 +84,12 @@ class Piece:
         """⟨Z⟩ and its time derivative."""
         if isinstance(self.ansatz, Classical):
             return self.ansatz.run(times - self.start, self.weights, self.frequencies[0])
-        batch = self.ansatz.batch(times - self.start, self.weights, self.frequencies)
-        return Simulation(batch, self.diagonals, self.velocity)
+        at_start = np.concatenate([np.zeros_like(self.frequencies), self.weights])
+        batch = CircuitBatch(self.ansatz.template, at_start[np.newaxis])
+        return Simulation(batch, self.diagonals, self.velocity, times - self.start)
 
     def states(self, times: Floats) -> Floats:
-        if isinstance(self.ansatz, Classical):
-            return self.centre + self.scale * self.simulate(times).values
-        batch = self.ansatz.batch(times - self.start, self.weights, self.frequencies)
-        return self.centre + self.scale * expectations(batch, self.diagonals)
+        return self.centre + self.scale * self.simulate(times).values
 
 
 class Curve:

@@ -1,19 +1,23 @@
 """Exact derivatives of observables and of states, for any template, by adjoint sweeps."""
 
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 import numpy as np
 from qiskit.circuit import Parameter, ParameterExpression
 from scipy.sparse import csr_array
 
-from qkforecast.arrays import Complexes, Floats
+from qkforecast.arrays import Complexes, Floats, Ints, in_chunks
 from qkforecast.circuits.formulas import Formulas
-from qkforecast.circuits.template import CX, CircuitBatch, Template
-from qkforecast.simulation.adjoint import half_turns, sweep_back, sweep_out, turned_pairs
+from qkforecast.circuits.template import CircuitBatch, Template
+from qkforecast.progress import track
+from qkforecast.simulation.adjoint import Motion, fuse, sweep_back, sweep_out
 from qkforecast.simulation.lanes import LANES
 
 # `expectations` and `jacobian` work through a batch in parts of about this many numbers.
 _PART_NUMBERS = 2**19
+# A compiled call ends after about this many vector updates, so that progress moves.
+_STRETCH_NUMBERS = 2**25
 
 
 def z_diagonals(qubits: int, measured: int | None = None) -> Floats:
@@ -29,18 +33,32 @@ def expectations(batch: CircuitBatch, diagonals: Floats) -> Floats:
 
 def jacobian(batch: CircuitBatch, diagonals: Floats) -> Floats:
     """(rows, observables, parameters) derivatives of `expectations`."""
-    count = len(diagonals)
-    blocks = []
-    for part in _parts(batch, count):
-        each = np.broadcast_to(np.eye(count), (len(part), count, count))
-        blocks.append(Simulation(part, diagonals).pull_back(each, np.zeros_like(each))[0].T)
-    return np.concatenate(blocks)
+    parts = _parts(batch, len(diagonals))
+    return np.concatenate([Simulation(part, diagonals).jacobian().T for part in parts])
 
 
-def _parts(batch: CircuitBatch, tracks: int) -> list[CircuitBatch]:
-    per_row = (tracks + 1) * 4 * (2**batch.num_qubits + len(batch.template.gates))
+def shift_changes(batch: CircuitBatch, diagonals: Floats, columns: Ints, shift: float) -> Floats:
+    """(rows, observables, columns): how `expectations` change if one parameter grows by `shift`.
+
+    Each of those parameters must be the whole angle of one gate. The state then becomes
+    cos(shift / 2) ψ + 2 sin(shift / 2) ψ′, so one sweep back stands for a circuit for each.
+    """
+    slots, found = 2 * 2**batch.num_qubits, []
+    for part in _parts(batch, slots):
+        run = Simulation(part, diagonals)
+        states, slopes = run.states().view(np.float64).T, run.state_jacobian()[columns]
+        weights = np.repeat(diagonals, 2, axis=1)
+        first = 2 * weights @ (slopes * states)
+        turned = 4 * weights @ np.square(slopes, out=slopes)
+        found.append((np.sin(shift) * first + np.sin(shift / 2) ** 2 * (turned - run.values.T)).T)
+    return np.concatenate(found)
+
+
+def _parts(batch: CircuitBatch, tracks: int) -> Iterator[CircuitBatch]:
+    per_row = (tracks + 1) * (4 * 2**batch.num_qubits + len(batch.template.gates))
     step = LANES * max(1, _PART_NUMBERS // per_row // LANES)
-    return [batch[start : start + step] for start in range(0, max(len(batch), 1), step)]
+    for start in track(range(0, max(len(batch), 1), step)):
+        yield batch[start : start + step]
 
 
 class Simulation:
@@ -49,6 +67,7 @@ class Simulation:
     Args:
         diagonals: (observables, 2**qubits).
         velocity: (parameters,), the same for every row. None is at rest.
+        clock: With this the batch has one row, and row i is what that has become by `clock[i]`.
 
     Attributes:
         values: (rows, observables) expectation values.
@@ -56,28 +75,45 @@ class Simulation:
     """
 
     def __init__(
-        self, batch: CircuitBatch, diagonals: Floats, velocity: Floats | None = None
+        self,
+        batch: CircuitBatch,
+        diagonals: Floats,
+        velocity: Floats | None = None,
+        clock: Floats | None = None,
     ) -> None:
         plan = self._plan = _plan(batch.template)
+        self._velocity = np.zeros(len(plan.columns)) if velocity is None else velocity
+        self._rows = len(batch if clock is None else clock)
+        if plan.curved and clock is not None:
+            moved = batch.values + np.outer(clock, self._velocity)
+            batch, clock = CircuitBatch(batch.template, moved), None
         self._batch = batch
-        self._velocity = np.zeros(batch.values.shape[1]) if velocity is None else velocity
         speeds = plan.slopes @ np.concatenate([self._velocity, np.zeros(len(plan.curved))])
-        speeds = np.tile(speeds, (len(batch) if plan.curved else 1, 1))
-        self._curved_slopes = plan.curved_slopes.at(batch.values).T
-        if velocity is not None:
+        speeds = speeds[np.newaxis]
+        if plan.curved:
+            speeds = speeds.repeat(self._rows, axis=0)
+            self._curved_slopes = plan.curved_slopes.at(batch.values).T
             for (rotation, column, _), slope in zip(plan.curved, self._curved_slopes, strict=True):
-                speeds[:, rotation] += slope * velocity[column]
-        self._turns = half_turns(batch.gate_angles(), speeds, plan.rotations)
+                if self._velocity[column]:
+                    speeds[:, rotation] += slope * self._velocity[column]
+        self._motion = Motion(
+            _in_lanes(batch.gate_angles()[:, plan.rotations]),
+            _in_lanes(speeds),
+            _in_lanes(np.zeros(self._rows) if clock is None else clock),
+            velocity is not None,
+        )
 
-        self._states = np.zeros((len(self._turns), 2 * 2**batch.num_qubits, 2, LANES))
+        blocks = len(self._motion.clock)
+        self._states = np.zeros((blocks, len(plan.slots), 2, LANES))
         if batch.amplitudes is None:
             self._states[:, 0, 0] = 1.0
         else:
-            self._states[:, ::2, 0] = self._in_lanes(batch.amplitudes)
-        self._diagonals = np.repeat(diagonals[:, plan.amplitude_at], 2, axis=1)
-        means = sweep_out(self._states, plan.pairs, self._turns, self._diagonals)
-        lanes = len(self._turns) * LANES
-        self.values, self.rates = means.reshape(2, len(diagonals), lanes).mT[:, : len(batch)]
+            self._states[:, ::2, 0] = _in_lanes(batch.amplitudes)
+        self._diagonals = diagonals.take(plan.part_at // 2, axis=1)
+        means = np.empty((2, len(diagonals), blocks, LANES))
+        for some in self._stretches(1):
+            sweep_out(some, self._states, plan.runs, self._motion, self._diagonals, means)
+        self.values, self.rates = self._from_lanes(means).mT
 
     def pull_back(self, on_values: Floats, on_rates: Floats) -> tuple[Floats, Floats]:
         """Differentiate the sums `on_values @ values + on_rates @ rates`, row by row.
@@ -89,48 +125,62 @@ class Simulation:
             The derivatives by the parameters and by their velocities, each of the shape
             (parameters, sums, rows).
         """
-        seeds = np.array([self._diagonals.T @ self._in_lanes(c) for c in (on_values, on_rates)])
-        return self._sweep_back(seeds, applied=False)
+        seeds = np.array([self._diagonals.T @ _in_lanes(c) for c in (on_values, on_rates)])
+        by_value, by_velocity = self._sweep_back(seeds, applied=False)
+        return by_value, by_velocity
+
+    def jacobian(self) -> Floats:
+        """(parameters, observables, rows) derivatives of `values`."""
+        return self._sweep_back(self._in_every_row(self._diagonals), applied=False)[0]
 
     def states(self) -> Complexes:
         """(rows, 2**qubits) amplitudes in Qiskit's bit order, up to a phase for each row."""
-        slots = np.moveaxis(self._states[:, :, 0], 2, 1).reshape(-1, self._states.shape[1])
-        kept = np.ascontiguousarray(slots[: len(self._batch)]).view(np.complex128)
-        return kept.take(self._plan.place, axis=1) * self._plan.signs
+        kept = self._states[:, :, 0].mT.reshape(-1, self._states.shape[1])[: self._rows]
+        return (kept.take(self._plan.slots, axis=1) * self._plan.signs).view(np.complex128)
+
+    def state_jacobian(self) -> Floats:
+        """(parameters, 2 * 2**qubits, rows) derivatives of each real and imaginary part."""
+        halves = np.diag(self._plan.signs / 2)[:, self._plan.part_at]
+        return self._sweep_back(self._in_every_row(halves), applied=True)[0]
 
     def pull_back_states(self, images: Complexes) -> Floats:
         """(rows, parameters) derivatives of ⟨ψ|A|ψ⟩, from each row's own Aψ."""
-        kept = (images * self._plan.signs).take(self._plan.amplitude_at, axis=1)
-        on_value = self._in_lanes(kept.view(np.float64)[:, np.newaxis])
-        seeds = np.array([on_value, np.zeros_like(on_value)])
-        return self._sweep_back(seeds, applied=True)[0][:, 0].T
+        parts = np.ascontiguousarray(images, dtype=np.complex128).view(np.float64)
+        kept = (parts * self._plan.signs).take(self._plan.part_at, axis=1)
+        seeds = _in_lanes(kept[:, np.newaxis])[np.newaxis]
+        return self._sweep_back(seeds, applied=True)[0, :, 0].T
 
-    def _sweep_back(self, seeds: Floats, *, applied: bool) -> tuple[Floats, Floats]:
-        plan, rows, sums = self._plan, len(self._batch), seeds.shape[2]
-        found = np.zeros((2, plan.slopes.shape[1], sums, len(self._turns), LANES))
+    def _sweep_back(self, seeds: Floats, *, applied: bool) -> Floats:
+        """(orders, parameters, sums, rows), with as many orders as `seeds` has."""
+        plan, (orders, blocks, sums) = self._plan, seeds.shape[:3]
+        found = np.zeros((orders, plan.slopes.shape[1], sums, blocks, LANES))
         slopes = (plan.slopes.indptr, plan.slopes.indices, plan.slopes.data)
-        sweep_back(self._states, seeds, plan.pairs, self._turns, slopes, found, applied)
+        motion = self._motion._replace(has_rates=orders == 2)
+        for some in self._stretches(1 + 2 * sums):
+            sweep_back(some, self._states, plan.runs, motion, seeds, applied, slopes, found)
 
-        by_value, by_velocity = found.reshape(*found.shape[:3], len(self._turns) * LANES)[
-            ..., :rows
-        ]
-        count = len(plan.columns)
-        is_moving = self._velocity.any()
+        found, count = self._from_lanes(found), len(plan.columns)
         for extra, (_, column, slope) in enumerate(plan.curved, count):
-            numbers = self._curved_slopes[extra - count]
-            by_value[column] += numbers * by_value[extra]
-            by_velocity[column] += numbers * by_velocity[extra]
-            for other in slope.parameters if is_moving else ():
+            found[:, column] += self._curved_slopes[extra - count] * found[:, extra]
+            for other in slope.parameters if motion.has_rates else ():
                 if moving := self._velocity[plan.columns[other]]:
                     bend = moving * self._at_rows(slope.gradient(other))
-                    by_value[column] += bend * by_velocity[extra]
-        return by_value[:count], by_velocity[:count]
+                    found[0, column] += bend * found[1, extra]
+        return found[:, :count]
 
-    def _in_lanes(self, rows: Floats) -> Floats:
-        """(rows, ...) as (blocks, ..., LANES), padded with zeros."""
-        padded = np.zeros((len(self._turns) * LANES, *rows.shape[1:]))
-        padded[: len(rows)] = rows
-        return np.moveaxis(padded.reshape(-1, LANES, *rows.shape[1:]), 1, -1)
+    def _stretches(self, passes: int) -> Iterable[Ints]:
+        """The blocks, a few at a time if all would take long."""
+        blocks = np.arange(len(self._states))
+        step = max(1, _STRETCH_NUMBERS // max(passes * self._plan.runs.quads.size, 1))
+        return [blocks] if step >= len(blocks) else track(in_chunks(blocks, step))
+
+    def _in_every_row(self, seeds: Floats) -> Floats:
+        shape = (1, len(self._states), *seeds.shape, LANES)
+        return np.broadcast_to(seeds[..., np.newaxis], shape).copy()
+
+    def _from_lanes(self, blocks: Floats) -> Floats:
+        """(..., blocks, LANES) as (..., rows)."""
+        return blocks.reshape(*blocks.shape[:-2], len(self._states) * LANES)[..., : self._rows]
 
     def _at_rows(self, expression: float | ParameterExpression) -> Floats:
         if not isinstance(expression, ParameterExpression):
@@ -138,10 +188,19 @@ class Simulation:
         return Formulas([expression], self._batch.template.parameters).at(self._batch.values)[:, 0]
 
 
+def _in_lanes(rows: Floats) -> Floats:
+    """(rows, ...) as (blocks, ..., LANES). The last row fills the last block."""
+    blocks = -(-len(rows) // LANES)
+    filled = rows.take(np.arange(blocks * LANES), axis=0, mode="clip")
+    filled = filled.reshape(blocks, LANES, *rows.shape[1:])
+    return np.ascontiguousarray(filled.transpose(0, *range(2, filled.ndim), 1))
+
+
 class _Plan:
     """What the sweeps need to know of a template.
 
     Attributes:
+        rotations, slots, signs: As `fuse` gives them. `part_at` is the inverse of `slots`.
         curved: (rotation, parameter, derivative) wherever an angle's derivative is not constant.
         slopes: (rotations, parameters + curved) constant derivatives of the angles. Each curved
             entry has a column of its own, which passes its rotation's derivative through.
@@ -149,9 +208,10 @@ class _Plan:
 
     def __init__(self, template: Template) -> None:
         template.require_plain_gates()
-        self.rotations = np.flatnonzero(template.gates[:, 0] < CX)
-        self.pairs, self.place, negated = turned_pairs(template.gates, template.num_qubits)
-        self.amplitude_at, self.signs = np.argsort(self.place), np.where(negated, -1.0, 1.0)
+        self.runs, self.rotations, self.slots, self.signs = fuse(
+            template.gates, template.num_qubits
+        )
+        self.part_at = np.argsort(self.slots)
         self.columns = {name: index for index, name in enumerate(template.parameters)}
         self.curved: list[tuple[int, int, ParameterExpression]] = []
         constant = []
