@@ -9,11 +9,13 @@ import numpy as np
 from qkforecast.arrays import Floats, Ints
 from qkforecast.circuits.template import CircuitBatch
 from qkforecast.circuits.time_ansatz import Ansatz
+from qkforecast.progress import track_blocks
 from qkforecast.qpinn.classical import Classical
 from qkforecast.qpinn.problem import OutputRange
 from qkforecast.simulation.derivatives import Simulation, z_diagonals
 
 _ARRAYS = ("weights", "frequencies", "centre", "scale")
+_ROWS_AT_ONCE = 512
 
 # What maps a piece's clock to its outputs: a circuit, or a rival that is trained in its place.
 Family: TypeAlias = Ansatz | Classical
@@ -80,22 +82,24 @@ class Piece:
     def last_state(self) -> Floats:
         return self.states(np.array([self.end]))[0]
 
-    def simulate(self, times: Floats) -> Run:
+    def simulate(self, times: Floats, *, with_rates: bool = True) -> Run:
         """⟨Z⟩ and its time derivative."""
         if isinstance(self.ansatz, Classical):
             return self.ansatz.run(times - self.start, self.weights, self.frequencies[0])
         at_start = np.concatenate([np.zeros_like(self.frequencies), self.weights])
         batch = CircuitBatch(self.ansatz.template, at_start[np.newaxis])
-        return Simulation(batch, self.diagonals, self.velocity, times - self.start)
+        clock = times - self.start
+        return Simulation(batch, self.diagonals, self.velocity, clock, with_rates=with_rates)
 
     def states(self, times: Floats) -> Floats:
-        return self.centre + self.scale * self.simulate(times).values
+        values = np.empty((len(times), len(self.scale)))
+        for rows in track_blocks(len(times), _ROWS_AT_ONCE, "Simulating times"):
+            values[rows] = self.simulate(times[rows], with_rates=False).values
+        return self.centre + self.scale * values
 
 
 class Curve:
     """Pieces that follow one another in time. They share one template."""
-
-    _ROWS_AT_ONCE = 4096
 
     def __init__(self, pieces: Sequence[Piece]) -> None:
         self.pieces = tuple(pieces)
@@ -116,10 +120,8 @@ class Curve:
     def states(self, times: Floats) -> Floats:
         states, owners = np.empty((len(times), len(self.pieces[0].scale))), self._owners(times)
         for index, piece in enumerate(self.pieces):
-            owned = np.flatnonzero(owners == index)
-            for first in range(0, len(owned), self._ROWS_AT_ONCE):
-                rows = owned[first : first + self._ROWS_AT_ONCE]
-                states[rows] = piece.states(times[rows])
+            owned = owners == index
+            states[owned] = piece.states(times[owned])
         return states
 
     def _owners(self, times: Floats) -> Ints:

@@ -10,10 +10,11 @@ from qkforecast.qpinn import ranges
 from qkforecast.qpinn.classical import Classical
 from qkforecast.qpinn.curve import Piece
 from qkforecast.qpinn.loss import PhysicsLoss
+from qkforecast.qpinn.marquardt import minimise
 from qkforecast.qpinn.measured_loss import Measure, MeasuredLoss
 from qkforecast.qpinn.problem import PAPER_RANGE, Problem
 from qkforecast.qpinn.recipe import Recipe
-from qkforecast.qpinn.staging import ROUND_STEPS, Staged, descend, draft
+from qkforecast.qpinn.staging import ROUND_STEPS, Staged, draft, record
 from qkforecast.qpinn.training import State, Trainer
 
 _STEPS_AT_ONCE = 10
@@ -40,15 +41,16 @@ class _WholeSpan(Trainer):
 class Unstaged(_WholeSpan):
     """Levenberg-Marquardt."""
 
-    def progress(self, state: State) -> tuple[int, int]:
-        return self.recipe.steps if state.finished else state.steps, self.recipe.steps
-
     def advance(self, state: State) -> None:
         loss = self.loss(state)
         if self.recipe.trainable_frequencies:
             loss = replace(loss, frequency_unit=1 / self.problem.t_max)
         steps = min(ROUND_STEPS, self.recipe.steps - state.steps)
-        found = descend(state, loss, state.memory.get("damping", 100.0), steps, 0.0, corrections=0)
+        damping = state.memory.get("damping", 100.0)
+        found = minimise(
+            loss, damping, steps, after_step=lambda n: self.stage.reach(state.steps + n)
+        )
+        record(state, loss, found)
         state.finished = found.steps < steps or state.steps == self.recipe.steps
 
 
@@ -63,9 +65,6 @@ class _FirstOrder(_WholeSpan):
         self._measure = measure
         self.total = recipe.steps
 
-    def progress(self, state: State) -> tuple[int, int]:
-        return state.steps, self.total
-
     def advance(self, state: State) -> None:
         self.exact = self.loss(state)
         self.measured = MeasuredLoss(self.exact, self._measure, self.recipe.time_step)
@@ -76,6 +75,7 @@ class _FirstOrder(_WholeSpan):
         steps = range(state.steps + 1, min(state.steps + _STEPS_AT_ONCE, self.total) + 1)
         for step in steps:
             weights = weights - self._move(weights, step, state.memory)
+            self.stage.reach(step)
         if steps:
             state.history.append((steps[-1], self.exact.evaluate(weights).loss))
         state.pieces[0]["weights"] = weights.tolist()
@@ -95,7 +95,7 @@ class Adam(_FirstOrder):
         super().__init__(problem, recipe, measure)
         turns = (recipe.ansatz.layers or 1) if recipe.optimizer == "layer-wise" else 1
         self._groups = np.arange(recipe.ansatz.num_weights).reshape(turns, -1)
-        self.total = turns * recipe.steps
+        self.total = self.stage.total = turns * recipe.steps
 
     def _move(self, weights: Floats, step: int, memory: dict) -> Floats:
         free = self._groups[(step - 1) // self.recipe.steps]
@@ -113,8 +113,8 @@ class Adam(_FirstOrder):
             self.measured.evaluations += 1
             return self.exact.gradient(self.exact.evaluate(weights))
         if optimizer == "parameter-shift" or (optimizer == "layer-wise" and self.recipe.on_backend):
-            return self.measured.shift_gradient(weights, free)[1]
-        return self.measured.difference_gradient(weights, free)[1]
+            return self.measured.shift_gradient(weights, free)
+        return self.measured.difference_gradient(weights, free)
 
 
 class Spsa(_FirstOrder):

@@ -18,6 +18,10 @@ _PROBE = 0.1
 _MOST_BEND = 0.75
 # A step needs no correction once it gains this share of what the linear model promised.
 _ENOUGH_GAIN = 0.7
+# After so many corrections a step is at the limit of its length, and further ones extrapolate.
+PLAIN_CORRECTIONS = 3
+# A step like that lowers the damping only this much, since a much longer one would be refused.
+_EASE = 1.2
 # Unknown parameters have settled when a step gains less than this share of the loss.
 _SETTLED = 1e-3
 
@@ -31,14 +35,26 @@ class Descent(NamedTuple):
     evaluations: int
 
 
+class _Step(NamedTuple):
+    parameters: Floats
+    there: Evaluation
+    corrections: int
+
+
 def minimise(
-    loss: PhysicsLoss, damping: float, steps: int, target: float = 0.0, corrections: int = 0
+    loss: PhysicsLoss,
+    damping: float,
+    steps: int,
+    target: float = 0.0,
+    corrections: int = 0,
+    after_step: Callable[[int], None] = lambda _: None,
 ) -> Descent:
     """Descend from the loss's own piece until `steps` are taken, `target` is met or none helps.
 
     Args:
         corrections: How often a step may be drawn back to the residuals that it aimed for. Each
             costs an evaluation and no Jacobian, and lets steps follow a curved valley further.
+        after_step: Called with the number of steps taken.
     """
     parameters = loss.parameters
     here, evaluations, taken = loss.evaluate(parameters), 1, 0
@@ -60,10 +76,12 @@ def minimise(
             with np.errstate(all="ignore"):
                 moved = _move(solver(damping), evaluate, parameters, here, jacobian, corrections)
             if moved is not None:
-                gain = 1 - moved[1].loss / here.loss
+                gain = 1 - moved.there.loss / here.loss
                 settled = not loss.parameter_units or gain < _SETTLED
-                (parameters, here), taken = moved, taken + 1
-                damping = max(damping / _LOWER, _LEAST_DAMPING)
+                parameters, here, taken = moved.parameters, moved.there, taken + 1
+                lower = _EASE if moved.corrections > PLAIN_CORRECTIONS else _LOWER
+                damping = max(damping / lower, _LEAST_DAMPING)
+                after_step(taken)
                 break
             damping *= _RAISE
         else:
@@ -82,7 +100,7 @@ def _move(
     here: Evaluation,
     jacobian: Floats,
     corrections: int,
-) -> tuple[Floats, Evaluation] | None:
+) -> _Step | None:
     """The parameters and the loss after one step, or None if it is too long."""
     if solve is None:
         return None
@@ -98,14 +116,23 @@ def _move(
     aim, moved = residuals + change, parameters + (velocity + acceleration / 2)
     if (there := evaluate(moved)) is None:
         return None
-    for _ in range(corrections):
+    ends, nudges = [], []
+    while len(ends) < corrections:
         if here.loss - there.loss > _ENOUGH_GAIN * (here.loss - aim @ aim):
             break
-        corrected = moved + solve(there.residuals - aim)
+        nudges.append(solve(there.residuals - aim))
+        ends.append(moved + nudges[-1])
+        corrected = ends[-1] if len(ends) <= PLAIN_CORRECTIONS else _limit(ends, nudges)
         if (closer := evaluate(corrected)) is None or not closer.loss < there.loss:
             break
         moved, there = corrected, closer
-    return (moved, there) if there.loss < here.loss else None
+    return _Step(moved, there, len(ends)) if there.loss < here.loss else None
+
+
+def _limit(ends: list[Floats], nudges: list[Floats]) -> Floats:
+    """Where the corrections are heading, by Anderson's mixing: the blend that needs least nudge."""
+    shares = np.linalg.lstsq(np.diff(nudges, axis=0).T, nudges[-1])[0]
+    return ends[-1] - shares @ np.diff(ends, axis=0)
 
 
 def _solver(jacobian: Floats) -> Callable[[float], _Solve | None]:

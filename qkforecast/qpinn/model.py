@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from qkforecast.arrays import Floats, Progress, finite_array
+from qkforecast.arrays import Floats, finite_array
 from qkforecast.backends.base import Backend
 from qkforecast.backends.exact import Exact
 from qkforecast.backends.requests import Measurements
@@ -25,6 +26,7 @@ from qkforecast.earlier import succeed
 from qkforecast.errors import DamagedRecord, InputError, RunError, require_integer, require_positive
 from qkforecast.hashing import digest
 from qkforecast.kernels.mitigation import Measured, Mitigation, measure_observables
+from qkforecast.progress import Stage
 from qkforecast.qpinn import format_1
 from qkforecast.qpinn.assessment import assess, relative_error
 from qkforecast.qpinn.curve import Curve, Piece
@@ -131,19 +133,12 @@ class QPINN(BaseEstimator):
         self.checkpoint = checkpoint
         self.random_state = random_state
 
-    def fit(
-        self,
-        X: ArrayLike | None = None,
-        y: ArrayLike | None = None,
-        *,
-        progress: Progress | None = None,
-    ) -> Self:
+    def fit(self, X: ArrayLike | None = None, y: ArrayLike | None = None) -> Self:
         """Train on the equation. Only `unknown` parameters need data.
 
         Args:
             X: The times of the observations.
             y: (times, variables) observed values, with NaN for what was not observed.
-            progress: Called with the work done and its total.
         """
         if self.unknown and (X is None) != (y is None):
             raise InputError("Give both the times and the observed values: fit(times, values).")
@@ -168,12 +163,13 @@ class QPINN(BaseEstimator):
             trainer,
             _key(problem, recipe, measured_by, stop),
             self.checkpoint,
-            progress,
+            "Training",
             lambda: format_1.checkpoint_key(problem, recipe, given, measured_by, stop),
         )
         curve = Curve([Piece.from_dict(recipe.ansatz, piece) for piece in state.pieces])
         fitted = problem.at(curve.pieces[0].parameters)
-        assessment = assess(trainer, fitted, curve, tolerance)
+        with Stage("Checking against an ODE solver"):
+            assessment = assess(trainer, fitted, curve, tolerance)
 
         self._posed, self.problem_, self.recipe_, self.curve_ = problem, fitted, recipe, curve
         self.parameters_, self.tolerance_ = dict(fitted.unknown), tolerance
@@ -311,6 +307,13 @@ class QPINN(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             return None
         return self.curve_.batch(np.array([self.curve_.end / 2]))
+
+    def __sklearn_tags__(self) -> Tags:
+        """Its input is a list of times, never a table of features."""
+        tags = super().__sklearn_tags__()
+        tags.input_tags.one_d_array, tags.input_tags.two_d_array = True, False
+        tags.non_deterministic = self.random_state is None
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return "assessment_" in vars(self)

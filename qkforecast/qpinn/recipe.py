@@ -9,9 +9,10 @@ import numpy as np
 from qkforecast.backends.base import Backend
 from qkforecast.backends.exact import Exact
 from qkforecast.circuits.template import MAX_QUBITS
-from qkforecast.circuits.time_ansatz import CircuitAnsatz, TimeAnsatz
+from qkforecast.circuits.time_ansatz import Ansatz, CircuitAnsatz, TimeAnsatz
 from qkforecast.errors import InputError, require_integer, unknown_name
 from qkforecast.hashing import digest
+from qkforecast.memory import require_memory
 from qkforecast.qpinn.classical import Classical
 from qkforecast.qpinn.curve import Family
 from qkforecast.qpinn.problem import PAPER_RANGE, Problem
@@ -116,9 +117,9 @@ class Recipe:
         per_stage = max(16, ansatz.num_weights // (8 * variables) + 1)
         points = min((4 if device else 15) * per_stage, MAX_POINTS) if stages else 50
         steps = (
-            (150 if device else 50) if stages else 2000 if optimizer == "spsa" and exact else 200
+            (150 if device else 40) if stages else 2000 if optimizer == "spsa" and exact else 200
         )
-        return cls(
+        recipe = cls(
             ansatz,
             optimizer,
             trainable,
@@ -132,6 +133,30 @@ class Recipe:
             paper and not stages and _is_papers(problem),
             device and stages > 0,
         )
+        require_memory(
+            recipe.peak_bytes(problem),
+            f"Training {ansatz.num_weights:,} weights on {ansatz.qubits} qubits at "
+            f"{recipe.points:,} points",
+            "Use fewer points, layers or qubits.",
+        )
+        return recipe
+
+    def peak_bytes(self, problem: Problem) -> int:
+        """About the most that training a circuit holds at once."""
+        assert isinstance(self.ansatz, Ansatz)
+        columns, variables = len(self.ansatz.template.parameters), problem.size
+        times = self.points + len(problem.observed_times)
+        states = times * 4 * 2**self.ansatz.qubits
+        if self.optimizer != MARQUARDT:
+            sets = 1 if self.optimizer in ("adam", "spsa") else 2 * self.ansatz.num_weights
+            return 8 * (
+                2 * states + 3 * times * columns + sets * (2 * columns + 4 * times * variables)
+            )
+        sums = self.stages * variables
+        residuals = times * variables + sums
+        # Two Jacobians, and the derivatives behind the newer; a Gram matrix, and two factors.
+        matrices = 4 * columns * residuals + 3 * min(columns, residuals) ** 2
+        return 8 * (matrices + 5 * states + 5 * residuals * sums)
 
 
 def _is_papers(problem: Problem) -> bool:

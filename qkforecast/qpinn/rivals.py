@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qkforecast.errors import InputError
+from qkforecast.progress import track
 from qkforecast.qpinn.assessment import curve_errors
 from qkforecast.qpinn.classical import FourierSeries, Network
 from qkforecast.qpinn.curve import Curve, Piece
@@ -56,7 +57,7 @@ def find_rivals(
         on_backend=False,
     )
     rivals = []
-    for kind in (Network, FourierSeries):
+    for kind in track((Network, FourierSeries), "Training classical rivals"):
         family = kind(problem.size, trained_numbers(recipe))
         own = train(replace(alike, ansatz=family))
         try:  # Like the circuit, it is judged at the parameters that it found itself.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import ceil, sqrt
 
 import numpy as np
@@ -10,14 +10,15 @@ import numpy as np
 from qkforecast.arrays import Floats
 from qkforecast.circuits.time_ansatz import TimeAnsatz
 from qkforecast.hashing import derived_seed
+from qkforecast.progress import Stage
 from qkforecast.qpinn import ranges
 from qkforecast.qpinn.collocation import Collocation
 from qkforecast.qpinn.curve import Curve, Piece
 from qkforecast.qpinn.loss import PhysicsLoss, Pull
-from qkforecast.qpinn.marquardt import Descent, minimise
+from qkforecast.qpinn.marquardt import PLAIN_CORRECTIONS, Descent, minimise
 from qkforecast.qpinn.problem import OutputRange, Problem, at_parameters
 from qkforecast.qpinn.recipe import MARQUARDT, Recipe
-from qkforecast.qpinn.training import State, Trainer
+from qkforecast.qpinn.training import State, Trainer, train
 
 # Losses are in the units of `Collocation`. A stage aims for the first and must reach the second.
 _STAGE_TARGET, _STAGE_LIMIT = 1e-4, 5e-4
@@ -38,7 +39,9 @@ _WAKING = 100.0
 # Trainable frequencies start at this multiple of the ansatz's own, at this depth or more. With
 # fewer points for each layer they start lower, or the curve would swing between the points.
 _TEMPO, _FULL_TEMPO_LAYERS, _FULL_TEMPO_POINTS = 1.4, 24, 10
-_PROGRESS_UNITS = 100
+# For estimates: the steps that the first stages usually take, the last figure for all later ones,
+# and how much more one of the last steps costs, with its corrections.
+_USUAL_STEPS, _POLISH_COST = (30, 15, 5), 1.3
 
 
 class Staged(Trainer):
@@ -53,12 +56,14 @@ class Staged(Trainer):
     """
 
     margin = 1.2
+    # The last steps follow a narrow valley, where a correction gains more than a new Jacobian.
+    _POLISH_CORRECTIONS = 6
 
     def __init__(
         self, problem: Problem, recipe: Recipe, is_wrong: Callable[[Piece], bool] = lambda _: False
     ) -> None:
         super().__init__(problem, recipe)
-        self._is_wrong = is_wrong
+        self._is_wrong, self.stage = is_wrong, Stage(counts=False)
         per_stage = ceil(recipe.points / recipe.stages)
         self._grid = Collocation(problem, recipe.stages, per_stage, recipe.trainable_frequencies)
 
@@ -69,14 +74,6 @@ class Staged(Trainer):
 
     def times(self, piece: Piece) -> Floats:
         return self._grid.times(piece, self.recipe.stages)
-
-    def progress(self, state: State) -> tuple[int, int]:
-        piece, memory = state.pieces[-1], state.memory
-        staged = memory["solved"] / self.recipe.stages
-        polished = 1 - memory["steps_left"] / self.recipe.steps if self.recipe.steps else staged
-        time = piece["start"] + (piece["end"] - piece["start"]) * max(staged + polished, 0) / 2
-        share = 1.0 if state.finished else time / self.problem.t_max
-        return int(_PROGRESS_UNITS * share), _PROGRESS_UNITS
 
     def advance(self, state: State) -> None:
         if state.memory["solved"] < self.recipe.stages:
@@ -89,6 +86,25 @@ class Staged(Trainer):
             self._polish(state)
         elif not self._try_again(state):
             self._close(state)
+
+    def _report(self, state: State, taken: int) -> None:
+        """Count a step, the last of `taken` in its stage or its round of polishing.
+
+        Nobody knows how many will follow. The total assumes the usual number in each stage, and
+        that the rest of the span takes pieces like this one. It grows where that proves wrong.
+        """
+        piece, solved, stages = state.pieces[-1], state.memory["solved"], self.recipe.stages
+        # A step costs in proportion to its points.
+        costs = [*((stage + 1) / stages for stage in range(stages)), _POLISH_COST]
+        steps = [_USUAL_STEPS[min(stage, len(_USUAL_STEPS) - 1)] for stage in range(stages)]
+        whole = np.dot(costs, [*steps, self.recipe.steps])
+        steps.append(state.memory["steps_left"])
+        steps[solved] = max(steps[solved] - taken, solved < stages)
+        further = (self.problem.t_max - piece["end"]) / (piece["end"] - piece["start"])
+        pieces = min(ceil(further - 1e-9), self.recipe.max_pieces - len(state.pieces))
+        left = np.dot(costs[solved:], steps[solved:]) + pieces * whole
+        done, self.stage.step = self.stage.done + costs[solved], costs[solved]
+        self.stage.reach(done, done + float(left))
 
     def _wakes(self, state: State) -> bool:
         """Start the piece again with room for the next stage, if no training could widen it so."""
@@ -109,15 +125,20 @@ class Staged(Trainer):
             _STAGE_TARGET * (memory["solved"] + 1) / self.recipe.stages,
         )
         damping = max(_STAGE_DAMPING * memory["damping"], _LEAST_STAGE_DAMPING)
+        before = state.steps
+
+        def report(taken: int) -> None:
+            self._report(state, state.steps - before + taken)
+
         for rounds in range(1, _STAGE_ROUNDS + _MORE_ROUNDS + 1):
             states = self._states(state, solved) if rounds > 1 else self._guessed(state, solved)
             states = np.vstack([states, *memory.get("ahead", [])])
             room, piece = ranges.holding(states, self.margin), self.current(state)
             unit, pull = self._unit(state, states), max(self._pull(state), _LEAST_STAGE_PULL)
             loss = self._grid.loss(piece, self._initial_state(state), unit, solved, new=1)
-            found = descend(
-                state, replace(loss, pull=Pull(room, pull)), damping, _STAGE_STEPS, target
-            )
+            loss = replace(loss, pull=Pull(room, pull))
+            found = minimise(loss, damping, _STAGE_STEPS, target, PLAIN_CORRECTIONS, report)
+            record(state, loss, found)
             damping = found.damping
             if found.steps < _STAGE_STEPS or (
                 rounds >= _STAGE_ROUNDS and found.physics <= _STAGE_LIMIT
@@ -155,7 +176,9 @@ class Staged(Trainer):
         loss = self._grid.loss(self.current(state), start, unit, stages, 0, end_weight)
         loss = replace(loss, pull=Pull(ranges.holding(states, self.margin), self._pull(state)))
         steps = min(ROUND_STEPS, memory["steps_left"])
-        found = descend(state, loss, memory["damping"], steps, _FINAL_TARGET)
+        corrections, report = self._POLISH_CORRECTIONS, partial(self._report, state)
+        found = minimise(loss, memory["damping"], steps, _FINAL_TARGET, corrections, report)
+        record(state, loss, found)
         memory["steps_left"] = memory["steps_left"] - steps if found.steps == steps else 0
         memory["level"] = found.physics
 
@@ -256,6 +279,7 @@ class ShallowPieces(Staged):
     """
 
     margin = 1.09
+    _POLISH_CORRECTIONS = PLAIN_CORRECTIONS
     _STARTS, _GOOD_ENOUGH = 6, 1e-3
     # The next piece starts from this one's end, and chaos multiplies whatever is wrong there.
     _END_WEIGHT = 30.0
@@ -305,23 +329,17 @@ def draft(problem: Problem, seed: int) -> Curve:
     """A small circuit's rough solution, for what must be settled before training starts."""
     ansatz = TimeAnsatz(8, "repeated", max(problem.size, 3))
     trainer = Staged(problem, Recipe(ansatz, MARQUARDT, True, 0, 60, 5, 32, None, False, seed))
-    state = trainer.start()
-    while not state.finished:
-        trainer.advance(state)
+    with Stage("Drafting a rough solution", aside=True):
+        state = train(trainer)
     return Curve([Piece.from_dict(ansatz, piece) for piece in state.pieces])
 
 
-def descend(
-    state: State, loss: PhysicsLoss, damping: float, steps: int, target: float, corrections: int = 3
-) -> Descent:
-    """`minimise`, with what it finds recorded in `state`."""
-    found = minimise(loss, damping, steps, target, corrections)
+def record(state: State, loss: PhysicsLoss, found: Descent) -> None:
     state.pieces[-1] = loss.piece_at(found.parameters).to_dict()
     state.memory["damping"] = found.damping
     state.steps += found.steps
     state.evaluations += found.evaluations
     state.history.append((state.steps, found.physics))
-    return found
 
 
 def _ranges(state: State) -> list[OutputRange]:

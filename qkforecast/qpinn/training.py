@@ -1,4 +1,4 @@
-"""The loop that every optimiser runs in: advance, report, and keep a checkpoint."""
+"""The loop that every optimiser runs in: advance, show progress, and keep a checkpoint."""
 
 import time
 from abc import ABC, abstractmethod
@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from qkforecast.arrays import Floats, Progress
+from qkforecast.arrays import Floats
 from qkforecast.errors import DamagedRecord
+from qkforecast.progress import Stage
 from qkforecast.qpinn.curve import Piece
 from qkforecast.qpinn.loss import PhysicsLoss
 from qkforecast.qpinn.measured_loss import MeasuredLoss
@@ -43,9 +44,15 @@ class State:
 
 
 class Trainer(ABC):
+    """
+    Attributes:
+        stage: What `advance` tells of each step that it takes.
+    """
+
     def __init__(self, problem: Problem, recipe: Recipe) -> None:
         self.problem = problem
         self.recipe = recipe
+        self.stage = Stage(total=recipe.steps)
 
     @abstractmethod
     def start(self) -> State: ...
@@ -53,9 +60,6 @@ class Trainer(ABC):
     @abstractmethod
     def advance(self, state: State) -> None:
         """Do a short stretch of work, and record it in `state`."""
-
-    @abstractmethod
-    def progress(self, state: State) -> tuple[int, int]: ...
 
     def times(self, piece: Piece) -> Floats:
         """The points on which `piece` is trained."""
@@ -75,9 +79,9 @@ class Trainer(ABC):
 
 def train(
     trainer: Trainer,
-    key: str,
+    key: str = "",
     checkpoint: str | Path | None = None,
-    progress: Progress | None = None,
+    label: str = "",
     former_key: Callable[[], str | None] = lambda: None,
 ) -> State:
     """Run to the end, from the state kept under `key` in the folder `checkpoint` if there is one.
@@ -85,6 +89,7 @@ def train(
     A resumed run gives the same numbers as an unbroken one.
 
     Args:
+        label: Names the work while it is under way.
         former_key: Gives the key under which a folder of format 1 may hold the same training.
     """
     # Threads gain nothing on matrices this small, and would change the rounding.
@@ -99,12 +104,11 @@ def train(
             if store and not kept and (former := former_key()) and (kept := store.get(former)):
                 key = former
         state = State(**kept) if kept else trainer.start()
-        saved = -np.inf
-        while not state.finished:
-            trainer.advance(state)
-            if store and (state.finished or time.monotonic() - saved > _SAVE_SECONDS):
-                store.set(key, vars(state))
-                saved = time.monotonic()
-            if progress:
-                progress(*trainer.progress(state))
+        saved, trainer.stage.label = -np.inf, label
+        with trainer.stage:
+            while not state.finished:
+                trainer.advance(state)
+                if store and (state.finished or time.monotonic() - saved > _SAVE_SECONDS):
+                    store.set(key, vars(state))
+                    saved = time.monotonic()
     return state

@@ -210,13 +210,17 @@ def _torque(
 
 
 @compiled
-def _fill_gates(runs: Runs, motion: Motion, block: int, turns: Floats, gates: Floats) -> None:
+def _fill_gates(
+    runs: Runs, motion: Motion, block: int, is_first: bool, turns: Floats, gates: Floats
+) -> None:
     """The (rotations, 3, LANES) cosine, sine and speed of each half angle in one block, and the
     (4 runs, 2, LANES) quaternions of the runs."""
     starts, axes, _ = runs
     angles, speeds, clock, _ = motion
     half, time = splat(0.5), load(clock, (block,))
     for r in range(len(axes)):
+        if not is_first and len(angles) == 1 and speeds[0, r, 0] == 0:
+            continue  # It is the same in every block.
         speed = half * load(speeds, (min(block, len(speeds) - 1), r))
         cos, sin = _cos_sin(half * load(angles, (min(block, len(angles) - 1), r)) + speed * time)
         store(turns, (r, 0), cos)
@@ -249,7 +253,7 @@ def sweep_out(
         for i in range(slots):
             for order in range(2):
                 store(state, (i, order), load(states, (b, i, order)))
-        _fill_gates(runs, motion, b, turns, gates)
+        _fill_gates(runs, motion, b, b == blocks[0], turns, gates)
         for run in range(len(quads)):
             gate, rate = _read(gates, 4 * run, _IN_ORDER, 0), _read(gates, 4 * run, _IN_ORDER, 1)
             _multiply(state, quads, run, gate, rate, motion.has_rates)
@@ -285,7 +289,7 @@ def sweep_back(
     the derivatives by the angle.
 
     Args:
-        seeds: (orders, blocks, sums, slots, LANES) diagonals of A and, with rates, of B.
+        seeds: (orders, these blocks, sums, slots, LANES) diagonals of A and, with rates, of B.
         applied: The seeds are the vectors Aψ, so that A need not be diagonal. It has no rates.
         slopes: The CSR arrays of the (rotations, columns) derivatives of the angles.
         found: (orders, columns, sums, blocks, LANES). The derivatives by each column's value and,
@@ -298,16 +302,19 @@ def sweep_back(
     turns = aligned(3 * len(axes)).reshape(len(axes), 3, LANES)
     gates = aligned(8 * len(quads)).reshape(4 * len(quads), 2, LANES)
     torques = aligned(8 * sums).reshape(4 * sums, 2, LANES)
-    for b in blocks:
+    for place, b in enumerate(blocks):
         for i in range(slots):
             x, dx = load(states, (b, i, 0)), load(states, (b, i, 1))
             store(tracks, (i, 0), x)
             store(tracks, (i, 1), dx)
             for k in range(sums):
-                on_value, last = load(seeds, (0, b, k, i)), load(seeds, (orders - 1, b, k, i))
+                on_value, last = (
+                    load(seeds, (0, place, k, i)),
+                    load(seeds, (orders - 1, place, k, i)),
+                )
                 store(tracks, ((k + 1) * slots + i, 0), last if applied else last * x)
                 store(tracks, ((k + 1) * slots + i, 1), last * dx + on_value * x)
-        _fill_gates(runs, motion, b, turns, gates)
+        _fill_gates(runs, motion, b, b == blocks[0], turns, gates)
         for run in range(len(quads) - 1, -1, -1):
             for k in range(sums):
                 torque, rate = _torque(tracks, (k + 1) * slots, quads, run, has_rates)

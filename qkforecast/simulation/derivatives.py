@@ -1,16 +1,16 @@
 """Exact derivatives of observables and of states, for any template, by adjoint sweeps."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
 from qiskit.circuit import Parameter, ParameterExpression
 from scipy.sparse import csr_array
 
-from qkforecast.arrays import Complexes, Floats, Ints, in_chunks
+from qkforecast.arrays import Complexes, Floats, Ints
 from qkforecast.circuits.formulas import Formulas
 from qkforecast.circuits.template import CircuitBatch, Template
-from qkforecast.progress import track
+from qkforecast.progress import track_blocks
 from qkforecast.simulation.adjoint import Motion, fuse, sweep_back, sweep_out
 from qkforecast.simulation.lanes import LANES
 
@@ -28,13 +28,18 @@ def z_diagonals(qubits: int, measured: int | None = None) -> Floats:
 
 def expectations(batch: CircuitBatch, diagonals: Floats) -> Floats:
     """(rows, observables) expectation values of the observables with these diagonals."""
-    return np.concatenate([Simulation(part, diagonals).values for part in _parts(batch, 1)])
+    found = np.empty((len(batch), len(diagonals)))
+    for rows in _parts(batch, 1):
+        found[rows] = Simulation(batch[rows], diagonals).values
+    return found
 
 
 def jacobian(batch: CircuitBatch, diagonals: Floats) -> Floats:
     """(rows, observables, parameters) derivatives of `expectations`."""
-    parts = _parts(batch, len(diagonals))
-    return np.concatenate([Simulation(part, diagonals).jacobian().T for part in parts])
+    found = np.empty((len(batch), len(diagonals), batch.values.shape[1]))
+    for rows in _parts(batch, len(diagonals)):
+        found[rows] = Simulation(batch[rows], diagonals).jacobian().T
+    return found
 
 
 def shift_changes(batch: CircuitBatch, diagonals: Floats, columns: Ints, shift: float) -> Floats:
@@ -43,22 +48,21 @@ def shift_changes(batch: CircuitBatch, diagonals: Floats, columns: Ints, shift: 
     Each of those parameters must be the whole angle of one gate. The state then becomes
     cos(shift / 2) ψ + 2 sin(shift / 2) ψ′, so one sweep back stands for a circuit for each.
     """
-    slots, found = 2 * 2**batch.num_qubits, []
-    for part in _parts(batch, slots):
-        run = Simulation(part, diagonals)
+    weights = np.repeat(diagonals, 2, axis=1)
+    found = np.empty((len(batch), len(diagonals), len(columns)))
+    for rows in _parts(batch, weights.shape[1]):
+        run = Simulation(batch[rows], diagonals)
         states, slopes = run.states().view(np.float64).T, run.state_jacobian()[columns]
-        weights = np.repeat(diagonals, 2, axis=1)
         first = 2 * weights @ (slopes * states)
         turned = 4 * weights @ np.square(slopes, out=slopes)
-        found.append((np.sin(shift) * first + np.sin(shift / 2) ** 2 * (turned - run.values.T)).T)
-    return np.concatenate(found)
+        found[rows] = (np.sin(shift) * first + np.sin(shift / 2) ** 2 * (turned - run.values.T)).T
+    return found
 
 
-def _parts(batch: CircuitBatch, tracks: int) -> Iterator[CircuitBatch]:
+def _parts(batch: CircuitBatch, tracks: int) -> Iterator[slice]:
     per_row = (tracks + 1) * (4 * 2**batch.num_qubits + len(batch.template.gates))
     step = LANES * max(1, _PART_NUMBERS // per_row // LANES)
-    for start in track(range(0, max(len(batch), 1), step)):
-        yield batch[start : start + step]
+    return track_blocks(len(batch), step, "Simulating circuits")
 
 
 class Simulation:
@@ -68,6 +72,7 @@ class Simulation:
         diagonals: (observables, 2**qubits).
         velocity: (parameters,), the same for every row. None is at rest.
         clock: With this the batch has one row, and row i is what that has become by `clock[i]`.
+        with_rates: Without, `rates` are 0 and the work is a third.
 
     Attributes:
         values: (rows, observables) expectation values.
@@ -80,6 +85,8 @@ class Simulation:
         diagonals: Floats,
         velocity: Floats | None = None,
         clock: Floats | None = None,
+        *,
+        with_rates: bool = True,
     ) -> None:
         plan = self._plan = _plan(batch.template)
         self._velocity = np.zeros(len(plan.columns)) if velocity is None else velocity
@@ -100,7 +107,7 @@ class Simulation:
             _in_lanes(batch.gate_angles()[:, plan.rotations]),
             _in_lanes(speeds),
             _in_lanes(np.zeros(self._rows) if clock is None else clock),
-            velocity is not None,
+            with_rates and velocity is not None,
         )
 
         blocks = len(self._motion.clock)
@@ -111,7 +118,7 @@ class Simulation:
             self._states[:, ::2, 0] = _in_lanes(batch.amplitudes)
         self._diagonals = diagonals.take(plan.part_at // 2, axis=1)
         means = np.empty((2, len(diagonals), blocks, LANES))
-        for some in self._stretches(1):
+        for some in self._stretches("Simulating circuits", 1):
             sweep_out(some, self._states, plan.runs, self._motion, self._diagonals, means)
         self.values, self.rates = self._from_lanes(means).mT
 
@@ -125,13 +132,13 @@ class Simulation:
             The derivatives by the parameters and by their velocities, each of the shape
             (parameters, sums, rows).
         """
-        seeds = np.array([self._diagonals.T @ _in_lanes(c) for c in (on_values, on_rates)])
-        by_value, by_velocity = self._sweep_back(seeds, applied=False)
+        coefficients = np.array([_in_lanes(on_values), _in_lanes(on_rates)])
+        by_value, by_velocity = self._sweep_back(coefficients, self._diagonals, applied=False)
         return by_value, by_velocity
 
     def jacobian(self) -> Floats:
         """(parameters, observables, rows) derivatives of `values`."""
-        return self._sweep_back(self._in_every_row(self._diagonals), applied=False)[0]
+        return self._sweep_back(self._each(len(self._diagonals)), self._diagonals, applied=False)[0]
 
     def states(self) -> Complexes:
         """(rows, 2**qubits) amplitudes in Qiskit's bit order, up to a phase for each row."""
@@ -141,22 +148,29 @@ class Simulation:
     def state_jacobian(self) -> Floats:
         """(parameters, 2 * 2**qubits, rows) derivatives of each real and imaginary part."""
         halves = np.diag(self._plan.signs / 2)[:, self._plan.part_at]
-        return self._sweep_back(self._in_every_row(halves), applied=True)[0]
+        return self._sweep_back(self._each(len(halves)), halves, applied=True)[0]
 
     def pull_back_states(self, images: Complexes) -> Floats:
         """(rows, parameters) derivatives of ⟨ψ|A|ψ⟩, from each row's own Aψ."""
         parts = np.ascontiguousarray(images, dtype=np.complex128).view(np.float64)
         kept = (parts * self._plan.signs).take(self._plan.part_at, axis=1)
         seeds = _in_lanes(kept[:, np.newaxis])[np.newaxis]
-        return self._sweep_back(seeds, applied=True)[0, :, 0].T
+        return self._sweep_back(seeds, None, applied=True)[0, :, 0].T
 
-    def _sweep_back(self, seeds: Floats, *, applied: bool) -> Floats:
-        """(orders, parameters, sums, rows), with as many orders as `seeds` has."""
-        plan, (orders, blocks, sums) = self._plan, seeds.shape[:3]
+    def _sweep_back(self, amounts: Floats, basis: Floats | None, *, applied: bool) -> Floats:
+        """(orders, parameters, sums, rows) derivatives.
+
+        Args:
+            amounts: (orders, blocks, sums, terms, LANES). The seeds are these multiples of the
+                (terms, slots) `basis`, or with None of each slot.
+        """
+        plan, (orders, blocks, sums) = self._plan, amounts.shape[:3]
         found = np.zeros((orders, plan.slopes.shape[1], sums, blocks, LANES))
         slopes = (plan.slopes.indptr, plan.slopes.indices, plan.slopes.data)
         motion = self._motion._replace(has_rates=orders == 2)
-        for some in self._stretches(1 + 2 * sums):
+        for some in self._stretches("Differentiating circuits", 1 + 2 * sums):
+            seeds = amounts.take(some, axis=1)
+            seeds = seeds if basis is None else basis.T @ seeds
             sweep_back(some, self._states, plan.runs, motion, seeds, applied, slopes, found)
 
         found, count = self._from_lanes(found), len(plan.columns)
@@ -168,15 +182,16 @@ class Simulation:
                     found[0, column] += bend * found[1, extra]
         return found[:, :count]
 
-    def _stretches(self, passes: int) -> Iterable[Ints]:
+    def _stretches(self, label: str, passes: int) -> Iterator[Ints]:
         """The blocks, a few at a time if all would take long."""
-        blocks = np.arange(len(self._states))
         step = max(1, _STRETCH_NUMBERS // max(passes * self._plan.runs.quads.size, 1))
-        return [blocks] if step >= len(blocks) else track(in_chunks(blocks, step))
+        for rows in track_blocks(self._rows, LANES * step, label):
+            yield np.arange(rows.start, rows.stop, LANES) // LANES
 
-    def _in_every_row(self, seeds: Floats) -> Floats:
-        shape = (1, len(self._states), *seeds.shape, LANES)
-        return np.broadcast_to(seeds[..., np.newaxis], shape).copy()
+    def _each(self, terms: int) -> Floats:
+        """The amounts that make a sum of each term alone."""
+        shape = (1, len(self._states), terms, terms, LANES)
+        return np.broadcast_to(np.eye(terms)[..., np.newaxis], shape)
 
     def _from_lanes(self, blocks: Floats) -> Floats:
         """(..., blocks, LANES) as (..., rows)."""

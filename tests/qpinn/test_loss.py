@@ -29,12 +29,10 @@ def test_loss_is_the_papers(papers_loss):
     assert differenced.losses(weights[np.newaxis])[0] == pytest.approx(25249.891250, abs=1e-6)
 
 
-@pytest.mark.parametrize("measure", [expectations, None])
-def test_adjoint_gradient_is_parameter_shift(papers_loss, measure):
+def test_adjoint_gradient_is_parameter_shift(papers_loss):
     weights = papers_loss.parameters
-    loss, shifted = MeasuredLoss(papers_loss, measure, None).shift_gradient(weights, np.arange(45))
+    shifted = MeasuredLoss(papers_loss, expectations, None).shift_gradient(weights, np.arange(45))
     at = papers_loss.evaluate(weights)
-    assert loss == pytest.approx(at.loss, rel=1e-13)
     assert np.abs(shifted).max() > 1000
     np.testing.assert_allclose(papers_loss.gradient(at), shifted, rtol=0, atol=1e-10)
 
@@ -72,3 +70,17 @@ def test_the_weighted_sums_measure_what_the_residuals_grow_into():
     loss = Collocation(PROBLEM, 2, 16, False).loss(piece, np.ones(3), piece.scale, solved=2, new=0)
     sums = loss.evaluate(loss.parameters).residuals[loss.weights.size :]
     assert np.linalg.norm(sums) == pytest.approx(3 * np.linalg.norm(grown), rel=1e-3)
+
+
+@pytest.mark.parametrize("encoding", ["once", "repeated"])
+@pytest.mark.parametrize("time_step", [1e-3, None])
+@pytest.mark.parametrize("method", ["difference_gradient", "shift_gradient"])
+def test_exact_gradients_are_those_of_a_circuit_for_each_weight(encoding, time_step, method):
+    problem, free = Problem(), np.arange(3, 45)
+    piece = Piece.untrained(TimeAnsatz(3, encoding), PAPER_RANGE, 0.0, 3.0, seed=2)
+    loss = PhysicsLoss.plain(problem.system, piece, problem.initial_state, np.linspace(0, 3, 7))
+    swept, one_by_one = (MeasuredLoss(loss, m, time_step) for m in (None, expectations))
+    found, expected = (getattr(one, method)(piece.weights, free) for one in (swept, one_by_one))
+    # A forward difference and the true derivative differ by 1e-4 of this.
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-8 * np.abs(expected).max())
+    assert swept.evaluations == one_by_one.evaluations

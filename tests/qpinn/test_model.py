@@ -6,6 +6,7 @@ from qiskit.quantum_info import Pauli, Statevector
 from scipy.integrate import solve_ivp
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import estimator_checks, get_tags
 
 from qkforecast.backends.exact import Shots
 from qkforecast.backends.noisy import Noisy
@@ -191,20 +192,27 @@ def test_the_three_gradients_take_the_same_steps():
         {"preset": "paper", "optimizer": "layer-wise", "steps": 7},
     ],
 )
-def test_an_interrupted_run_resumes_to_the_same_numbers(settings, tmp_path):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+def test_an_interrupted_run_resumes_to_the_same_numbers(settings, tmp_path, watching):
+    def steps_of(model, stop_after=None):
+        steps = []
 
-    unbroken, resumed, again = [], [], []
-    whole = QPINN(**settings).fit(progress=lambda *step: unbroken.append(step))
-    model = QPINN(**settings, checkpoint=tmp_path)
+        def count(*_):
+            steps.append(1)
+            if len(steps) == stop_after:
+                raise KeyboardInterrupt
+
+        with watching("Training", count):
+            model.fit()
+        return len(steps)
+
+    whole, model = QPINN(**settings), QPINN(**settings, checkpoint=tmp_path)
+    assert steps_of(whole) == whole.steps_
     with pytest.raises(KeyboardInterrupt):
-        model.fit(progress=interrupt)
-    model.fit(progress=lambda *step: resumed.append(step))
-    assert resumed == unbroken[1:]
+        steps_of(model, stop_after=whole.steps_ - 1)
+    assert 0 < steps_of(model) < whole.steps_
     assert model.summary() == whole.summary()
-    assert clone(model).fit(progress=lambda *step: again.append(step)).summary() == whole.summary()
-    assert not again
+    assert steps_of(again := clone(model)) == 0
+    assert again.summary() == whole.summary()
     other = model.set_params(random_state=1, require_solution=False).fit()
     assert other.assessment_.loss != whole.assessment_.loss
 
@@ -285,3 +293,51 @@ def test_a_clone_trains_alike():
 def test_bad_settings_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
         QPINN(**settings).fit()
+
+
+def test_progress_expects_about_the_work_that_it_takes(watching):
+    seen = []
+    with watching("Training", lambda *place: seen.append(place)):
+        model = QPINN(random_state=1).fit()
+    done, total = np.transpose(seen)
+    assert len(done) == model.steps_
+    assert (np.diff(done) > 0).all() and (done <= total).all()
+    assert 0.7 < total[0] / done[-1] < 1.4
+
+
+def test_training_that_cannot_fit_is_refused_before_it_starts(monkeypatch):
+    monkeypatch.setattr("qkforecast.memory.total_memory", lambda: 2**30)
+    with pytest.raises(InputError, match=r"4,700 weights on 12 qubits at 2,000 points .* fewer"):
+        QPINN(qubits=12, layers=100).fit()
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_estimator_cloneable",
+        "check_estimator_repr",
+        "check_estimator_tags_renamed",
+        "check_valid_tag_types",
+        "check_no_attributes_set_in_init",
+        "check_do_not_raise_errors_in_init_or_set_params",
+        "check_parameters_default_constructible",
+        "check_get_params_invariance",
+        "check_set_params",
+        "check_estimators_unfitted",
+        "check_mixin_order",
+    ],
+)
+def test_scikit_learns_checks_that_need_no_table_of_features(check):
+    assert not get_tags(QPINN()).input_tags.two_d_array
+    getattr(estimator_checks, check)("QPINN", QPINN())
+
+
+def test_fit_keeps_scikit_learns_conventions():
+    model = QPINN(**QUICK, initial_state=[1.0, 0.0])
+    before, parameters = set(vars(model)), model.get_params()
+    assert model.fit() is model
+    assert all(value is parameters[name] for name, value in model.get_params().items())
+    assert model.initial_state == [1.0, 0.0]
+    assert all(name.endswith("_") or name.startswith("_") for name in set(vars(model)) - before)
+    assert set(vars(clone(model))) == before
+    np.testing.assert_array_equal(model.predict(TIMES), model.fit().predict(TIMES))

@@ -7,7 +7,13 @@ from qiskit.circuit import ParameterVector
 from qiskit.quantum_info import Statevector
 
 from qkforecast.circuits.template import CircuitBatch, Template
-from qkforecast.simulation.derivatives import Simulation, expectations, jacobian, z_diagonals
+from qkforecast.simulation.derivatives import (
+    Simulation,
+    expectations,
+    jacobian,
+    shift_changes,
+    z_diagonals,
+)
 
 
 def qiskit_means(circuit, values, diagonals, start=None):
@@ -19,7 +25,7 @@ def random_circuit(rng, qubits):
     angles, circuit = ParameterVector("a", 10), QuantumCircuit(qubits)
     for angle in angles:
         getattr(circuit, rng.choice(["rx", "ry", "rz"]))(angle, int(rng.integers(qubits)))
-        if qubits > 1:
+        if qubits > 1 and rng.random() < 0.6:
             getattr(circuit, rng.choice(["cx", "cz"]))(*rng.permutation(qubits)[:2].tolist())
     return circuit
 
@@ -39,6 +45,9 @@ def test_jacobian_is_the_parameter_shift_rule_in_qiskit(seed, qubits, rows):
     shifted = [(means(move) - means(-move)) / 2 for move in np.pi / 2 * np.eye(10)]
     np.testing.assert_allclose(expectations(batch, diagonals)[-1], means(0), atol=1e-12)
     np.testing.assert_allclose(jacobian(batch, diagonals)[-1], np.transpose(shifted), atol=1e-12)
+    changes = [means(move) - means(0) for move in 0.7 * np.eye(10)]
+    found = shift_changes(batch, diagonals, np.arange(10), 0.7)[-1]
+    np.testing.assert_allclose(found, np.transpose(changes), atol=1e-12)
 
 
 @pytest.fixture
@@ -92,3 +101,28 @@ def test_a_batch_of_many_parts_keeps_its_order():
     np.testing.assert_allclose(
         jacobian(batch, z_diagonals(8, 1))[:, 0], -np.sin(angles), atol=1e-14
     )
+
+
+@pytest.mark.parametrize("is_curved", [False, True])
+def test_a_clock_stands_for_a_row_at_each_time(tangled, is_curved, monkeypatch):
+    rng, diagonals = np.random.default_rng(3), z_diagonals(3)
+    template = tangled.template if is_curved else Template(random_circuit(rng, 3))
+    start, velocity = rng.normal(size=(2, len(template.parameters)))
+    velocity[::2], clock, on = 0, rng.normal(size=21), rng.normal(size=(2, 21, 2, 3))
+    rows = Simulation(
+        CircuitBatch(template, start + np.outer(clock, velocity)), diagonals, velocity
+    )
+    expected = rows.pull_back(*on)
+    for numbers in (2**25, 1):
+        monkeypatch.setattr("qkforecast.simulation.derivatives._STRETCH_NUMBERS", numbers)
+        run = Simulation(CircuitBatch(template, start[np.newaxis]), diagonals, velocity, clock)
+        np.testing.assert_allclose([run.values, run.rates], [rows.values, rows.rates], atol=1e-12)
+        np.testing.assert_allclose(run.pull_back(*on), expected, atol=1e-11)
+
+
+def test_angles_of_any_size_turn_as_the_library_says():
+    circuit = QuantumCircuit(1)
+    circuit.rx(ParameterVector("a", 1)[0], 0)
+    angles = np.concatenate([np.pi / 2 * np.arange(-9, 10), np.geomspace(1e-9, 1e9, 200)])
+    found = expectations(CircuitBatch(Template(circuit), angles[:, np.newaxis]), z_diagonals(1))
+    assert (np.abs(found[:, 0] - np.cos(angles)) < 2e-15 * np.maximum(np.abs(angles), 1)).all()

@@ -101,24 +101,27 @@ def test_a_benchmark_gives_the_same_scores(stored):
     assert (again.computed, again.reused) == (0, 4)
 
 
-def test_a_trained_qpinn_is_drawn_and_loads_without_training(stored):
+def test_a_trained_qpinn_is_drawn_and_loads_without_training(stored, watching):
     folder = stored("qpinn")
     then, page, steps = printed(folder), page_of(folder), []
     assert f"the MSE is {then['mse']:.3g}" in page
     assert f"The measured MSE is {then['measured']['mse']:.3g}" in page
     model = QPINN(t_max=0.5, preset="paper", optimizer="adam", layers=1, steps=5, checkpoint=folder)
-    model.fit(progress=lambda done, total: steps.append(done))
+    with watching("Training", lambda done, total: steps.append(done)):
+        model.fit()
     assert (steps, model.assessment_.mse) == ([], pytest.approx(then["mse"]))
 
 
-def test_an_interrupted_qpinn_goes_on_from_its_checkpoint(stored):
+def test_an_interrupted_qpinn_goes_on_from_its_checkpoint(stored, watching):
     folder = stored("interrupted_qpinn")
     settings = {"preset": "paper", "optimizer": "adam", "layers": 1, "steps": 400, "points": 8}
     resumed, unbroken = [], []
-    QPINN(t_max=0.5, **settings).fit(progress=lambda done, total: unbroken.append(done))
+    with watching("Training", lambda done, total: unbroken.append(done)):
+        QPINN(t_max=0.5, **settings).fit()
     model = QPINN(t_max=0.5, checkpoint=folder, **settings)
-    model.fit(progress=lambda done, total: resumed.append(done))
-    assert resumed == unbroken[1:]
+    with watching("Training", lambda done, total: resumed.append(done)):
+        model.fit()
+    assert resumed == unbroken[10:] == list(range(11, 401))
     assert model.assessment_.mse == pytest.approx(printed(folder)["mse"], rel=1e-4)
 
 

@@ -27,8 +27,8 @@ def train(
     """Train on the physics loss, and check the result against an ODE solver."""
     from qkforecast.studies.qpinn.training import train_qpinn
 
-    with output.resumable(out), output.progress("Training") as progress:
-        run = train_qpinn(TrainSpec.checked(options, "qpinn train"), out, progress)
+    with output.resumable(out):
+        run = train_qpinn(TrainSpec.checked(options, "qpinn train"), out)
     output.show(run, as_json)
     if out is not None:
         output.note(f"Draw it with: qkforecast report {out}")
@@ -40,8 +40,7 @@ def diagnose(*, as_json: Json = False, **options: object) -> None:
     """Tell a barren plateau from a lack of capacity and from a poor optimiser."""
     from qkforecast.studies.qpinn.diagnosis import diagnose_qpinn
 
-    with output.progress("Circuits") as progress:
-        diagnoses = diagnose_qpinn(DiagnoseSpec.checked(options, "qpinn diagnose"), progress)
+    diagnoses = diagnose_qpinn(DiagnoseSpec.checked(options, "qpinn diagnose"))
     output.show(diagnoses, as_json)
 
 

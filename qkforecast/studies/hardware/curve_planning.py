@@ -60,7 +60,7 @@ class CurvePlanner:
     """
 
     def __init__(
-        self, found: Found, spec: DataSpec, options: PlanOptions, progress: Progress | None
+        self, found: Found, spec: DataSpec, options: PlanOptions, progress: Progress | None = None
     ) -> None:
         is_named = isinstance(options.model, str) and options.model.strip().lower() in CATALOG
         self._options = options.model_copy(update={"model": found.label, **options.execution})
@@ -71,7 +71,7 @@ class CurvePlanner:
                 f"A QPINN solves an equation, so {name!r} does not apply. Leave it out; its own "
                 "settings go under params, as in --params t_max=2."
             )
-        self._corrections, self._progress = planned_corrections(options.mitigation), progress
+        self._corrections = planned_corrections(options.mitigation)
         settings: dict[str, object] = {"preset": "device", "random_state": options.seed}
         settings = (settings if is_named else {}) | options.params
         self._count = require_integer("times", settings.pop("times", _TIMES), 2, _MOST_TIMES)
@@ -105,7 +105,7 @@ class CurvePlanner:
         limits.rep_delay_seconds(options.rep_delay, device.rep_delay)
         tile_lines(device, self.probe, options.tiles, pairs=False)  # Refused before training.
         if not model.__sklearn_is_fitted__():
-            model.fit(progress=self._progress)
+            model.fit()
         if not model.assessment_.solved:
             raise RunError(f"{model.assessment_.verdict} No QPU time is planned for such a curve.")
 

@@ -6,13 +6,13 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-from qkforecast.arrays import Progress
 from qkforecast.circuits.template import MAX_QUBITS
 from qkforecast.circuits.time_ansatz import TimeAnsatz
 from qkforecast.diagnostics import capacity
 from qkforecast.diagnostics.capacity import Subject, Target
 from qkforecast.errors import InputError, require_integer
 from qkforecast.models.loading import read_circuit
+from qkforecast.progress import track
 from qkforecast.qpinn.options import DiagnoseSpec
 from qkforecast.qpinn.recipe import default_qubits
 from qkforecast.report.base import Report
@@ -24,6 +24,8 @@ from qkforecast.wording import counted, shown
 
 # Enough layers for each qubit that the circuit is close to a Haar-random one.
 DEEP_LAYERS_PER_QUBIT = 4
+# For estimates: about how many circuits each part differentiates.
+_ROWS_PER_SEED, _OTHER_ROWS, _SCAN_ROWS = 24, 1500, 200
 _COLUMNS = {
     "Layers": "layers",
     "Rank": "rank",
@@ -110,26 +112,37 @@ class Diagnoses(Report):
         return verdicts
 
 
-def diagnose_qpinn(spec: DiagnoseSpec, progress: Progress | None = None) -> Diagnoses:
+def diagnose_qpinn(spec: DiagnoseSpec) -> Diagnoses:
     _check(spec)
     target = Target.of_system(find_system(spec.system), spec.initial_state, spec.t_max)
     encoding = spec.encoding or "once"
     steps: list[Callable[[], Row]]
     if spec.circuit:
-        steps = [partial(_diagnose_file, spec.circuit, target, spec.time, spec.seeds)]
+        steps, costs = [partial(_diagnose_file, spec.circuit, target, spec.time, spec.seeds)], [1.0]
     else:
         qubits = default_qubits(target.values.shape[1]) if spec.qubits is None else spec.qubits
         circuits = [TimeAnsatz(layers, encoding, qubits) for layers in spec.layers]
         steps = [partial(_diagnose_ansatz, one, target, spec.seeds) for one in circuits]
+        costs = [
+            (_ROWS_PER_SEED * spec.seeds + _OTHER_ROWS) * _cost(n, qubits) for n in spec.layers
+        ]
     count = len(steps)
     if spec.widths:
-        steps += [partial(width_scan, n, spec.widths, encoding) for n in (*spec.layers, None)]
+        for layers in (*spec.layers, None):
+            steps.append(partial(width_scan, layers, spec.widths, encoding))
+            costs.append(_SCAN_ROWS * sum(_cost(_depth(layers, n), n) for n in spec.widths))
     done = []
-    for step in steps:
+    for step in track(steps, "Diagnosing", costs):
         done.append(step())
-        if progress:
-            progress(len(done), len(steps))
     return Diagnoses(done[:count], target, done[count:])
+
+
+def _cost(layers: int, qubits: int) -> float:
+    return layers * qubits * 2.0**qubits
+
+
+def _depth(layers: int | None, qubits: int) -> int:
+    return layers or DEEP_LAYERS_PER_QUBIT * qubits
 
 
 def _check(spec: DiagnoseSpec) -> None:
@@ -170,7 +183,7 @@ def _diagnose_file(path: str, target: Target, time: str | None, seeds: int) -> R
 def width_scan(layers: int | None, qubits: Sequence[int], encoding: str = "once") -> dict[str, Any]:
     """Live variance against qubits, at a fixed depth or with None at one that grows with them."""
     found = capacity.variance_by_qubits(
-        lambda n: TimeAnsatz(layers or DEEP_LAYERS_PER_QUBIT * n, encoding, n), qubits
+        lambda n: TimeAnsatz(_depth(layers, n), encoding, n), qubits
     )
     return {
         "layers": layers or f"{DEEP_LAYERS_PER_QUBIT}n",

@@ -9,7 +9,7 @@ import cloudpickle
 import numpy as np
 from qiskit import QuantumCircuit
 
-from qkforecast.arrays import Floats, Progress
+from qkforecast.arrays import Floats
 from qkforecast.data.system import System
 from qkforecast.errors import InputError, blaming, spelling_hint
 from qkforecast.files import user_path
@@ -52,8 +52,8 @@ class Solver(NamedTuple):
         settings = self.model.get_params(deep=False) | {"system": None}
         return digest(self.problem.digest, Identity(settings).digest)
 
-    def fit(self, progress: Progress | None = None) -> QPINN:
-        return self.model.fit(*self.observations or (), progress=progress)
+    def fit(self) -> QPINN:
+        return self.model.fit(*self.observations or ())
 
     def __reduce__(self) -> tuple[Any, ...]:
         pickled = Identity(self.problem.system.definition).pickled(tuple(self))

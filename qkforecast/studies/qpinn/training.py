@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from qkforecast.arrays import Progress
 from qkforecast.backends.exact import Exact
 from qkforecast.backends.resolve import resolve_backend
 from qkforecast.earlier import succeed
@@ -16,9 +15,7 @@ from qkforecast.studies.qpinn.inputs import Solver
 from qkforecast.studies.qpinn.results import TrainingResults, judged
 
 
-def train_qpinn(
-    spec: TrainSpec, out: Path | None = None, progress: Progress | None = None
-) -> TrainingResults:
+def train_qpinn(spec: TrainSpec, out: Path | None = None) -> TrainingResults:
     """A back end that spends is used only if the model is a solution.
 
     With the paper's preset or a method of one's own, "not a solution" is the result of an
@@ -42,7 +39,7 @@ def train_qpinn(
     solver = Solver.read(settings)
     model = solver.model
     try:
-        solver.fit(progress)
+        solver.fit()
     except RunError:
         if model.__sklearn_is_fitted__() and not model.assessment_.solved:
             raise RunError(model.assessment_.verdict) from None  # Without Python's remedy.
