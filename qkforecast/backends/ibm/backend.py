@@ -10,10 +10,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from qiskit.providers import BackendV2
 
+from qkforecast import status_line
 from qkforecast.arrays import Floats, Ints
 from qkforecast.backends.ibm.account import origin_of
 from qkforecast.backends.ibm.calibration import (
-    as_measured,
     store_device,
     stored_device,
     stored_tile_counts,
@@ -28,6 +28,7 @@ from qkforecast.backends.sampling import SamplingBackend
 from qkforecast.backends.tile_counts import TileCounts, compare_tiles
 from qkforecast.devices.calibration import Device
 from qkforecast.devices.device import FRACTIONAL, DeviceLike, load_device, split_fractional
+from qkforecast.devices.noise import as_measured
 from qkforecast.devices.targets import device_from_backend
 from qkforecast.errors import InputError
 from qkforecast.files import user_path
@@ -303,4 +304,5 @@ def _chunks_for(keys: Sequence[bytes], tracker: Tracker) -> tuple[list[str], lis
 
 
 def _say(text: str) -> None:
-    print(text, file=sys.stderr)
+    with status_line.held():
+        print(text, file=sys.stderr)

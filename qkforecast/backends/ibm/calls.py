@@ -11,6 +11,7 @@ from urllib.parse import quote_plus
 
 from qkforecast.backends.ibm import limits
 from qkforecast.errors import InputError, RunError
+from qkforecast.progress import Stage
 
 T = TypeVar("T")
 
@@ -71,7 +72,7 @@ def call(doing: str, work: Callable[[], T], *, transfer_bytes: int = 0) -> T:
 
     seconds = reply_seconds(transfer_bytes)
     thread = threading.Thread(target=run, name=THREAD_NAME, daemon=True)
-    with _warning_filters, warnings.catch_warnings():
+    with Stage(f"IBM Quantum: {doing}"), _warning_filters, warnings.catch_warnings():
         # The client warns of a spent quota or a paused device, which we check ourselves.
         warnings.simplefilter("ignore")
         thread.start()

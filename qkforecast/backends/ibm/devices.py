@@ -15,6 +15,7 @@ from qkforecast.devices.preset import DevicePreset
 from qkforecast.devices.targets import device_from_backend
 from qkforecast.devices.tiles import find_tiles
 from qkforecast.errors import InputError
+from qkforecast.progress import track
 from qkforecast.settings import presets
 
 BEST = "best"
@@ -56,7 +57,7 @@ def live_device(
         return live if preset is None else preset.applied_to(live, name).pin(preset.qubits)
     batch = batch or AeRot().encode(np.ones((1, 32)))
     ranked = []
-    for name, listing in service.devices().items():
+    for name, listing in track(service.devices().items(), "Comparing devices"):
         if listing["status"]["name"] != "online" or service.outage(name):
             continue
         try:

@@ -17,8 +17,10 @@ from qkforecast.backends.ibm.preflight import (
     check_rep_delay,
 )
 from qkforecast.backends.ibm.service import UnansweredError
-from qkforecast.backends.ibm.tracker import Tracker, pauses
+from qkforecast.backends.ibm.tracker import Tracker
+from qkforecast.backends.ibm.waiting import Waiting, pauses
 from qkforecast.errors import InputError, RunError, require_integer, require_positive, unknown_name
+from qkforecast.progress import track
 
 MODES = ("job", "batch")
 
@@ -99,7 +101,7 @@ class Sender:
         approve(quote)
         with tracker.service.batch(backend) if self.mode == "batch" else nullcontext(backend) as to:
             doubtful = 0
-            for index, chunk in enumerate(chunks):
+            for index, chunk in enumerate(track(chunks, "Sending jobs")):
                 self._await_free_slot()
                 with self.journal.store.exclusive():
                     later = sum(map(self._cap, chunks[index + 1 :]))
@@ -142,14 +144,15 @@ class Sender:
         return limits.time_cap(chunk.seconds * limits.CAP_GROWTH ** len(reached))
 
     def _await_free_slot(self) -> None:
-        for poll, pause in enumerate(pauses()):
-            pending = [attempt.chunk for attempt in self.journal.attempts() if attempt.is_live]
-            if self.max_pending is None or len(pending) < self.max_pending:
-                return
-            if poll == 0:
-                self.tracker.notify(f"Waiting for one of {len(pending)} pending jobs to end.")
-            time.sleep(pause)
-            self.tracker.collect(pending, wait=False)
+        with Waiting("Waiting for room in the queue"):
+            for poll, pause in enumerate(pauses()):
+                pending = [attempt.chunk for attempt in self.journal.attempts() if attempt.is_live]
+                if self.max_pending is None or len(pending) < self.max_pending:
+                    return
+                if poll == 0:
+                    self.tracker.notify(f"Waiting for one of {len(pending)} pending jobs to end.")
+                time.sleep(pause)
+                self.tracker.collect(pending, wait=False)
 
     def _send_one(self, chunk: Chunk, to: Any, reserved: float) -> int:
         """Leave `chunk` with one job. The caller holds the folder's lock.
@@ -182,7 +185,8 @@ class Sender:
                 if error.status != 429 or (pause := next(rate_pauses, None)) is None:
                     raise
                 tracker.notify(f"IBM Quantum asks us to slow down (HTTP 429). Waiting {pause:g} s.")
-                time.sleep(pause)
+                with Waiting("Pausing"):
+                    time.sleep(pause)
             else:
                 tracker.notify(f"Submitted job {attempt.job_id}.")
                 # A gateway on the way may have sent it twice.

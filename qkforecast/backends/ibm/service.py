@@ -1,8 +1,8 @@
 """IBM's service, reduced to the calls that we need and made safe to retry.
 
-Only this file, account.py and sampler.py reach below the client's public interface. Here it is to stop the
-client from resending a job, to mend what it sends, and to page through jobs without trusting the
-server's count.
+Only this file, account.py and sampler.py reach below the client's public interface. Here it is to
+stop the client from resending a job, to mend what it sends, and to page through jobs without
+trusting the server's count.
 """
 
 import threading

@@ -13,7 +13,9 @@ from qkforecast.backends.ibm.account import InstanceRequest
 from qkforecast.backends.ibm.calls import ServiceError
 from qkforecast.backends.ibm.journal import GIVEN_UP, LOST, SENDING, Attempt, Journal
 from qkforecast.backends.ibm.service import DamagedResultError, Job, Service
+from qkforecast.backends.ibm.waiting import Waiting, pauses
 from qkforecast.errors import DamagedRecord, InputError, RunError
+from qkforecast.progress import track
 
 Notify = Callable[[str], None]
 
@@ -23,14 +25,6 @@ _EXPECTED = (SENDING, "queued", "running")
 
 def quiet(_: str) -> None:
     """The `Notify` that says nothing."""
-
-
-def pauses() -> Iterator[float]:
-    """Quick at first, for a job that ends at once; patient later, for a queue of hours."""
-    pause = limits.FIRST_POLL_SECONDS
-    while True:
-        yield pause
-        pause = min(1.3 * pause, limits.LONGEST_POLL_SECONDS)
 
 
 def best_attempt(attempts: Sequence[Attempt]) -> Attempt | None:
@@ -156,23 +150,26 @@ class Tracker:
                     "A submission got no answer. Looking for its job for up to "
                     f"{limits.TAG_SECONDS:.0f} s, so as not to pay twice."
                 )
-            time.sleep(max(min(pause, max(waiting) - time.time()), 0))
+            with Waiting("Looking for a job"):
+                time.sleep(max(min(pause, max(waiting) - time.time()), 0))
 
     def download(self, names: Sequence[str]) -> None:
         """Store the counts of every finished job. One bad result does not hold up the others."""
         failures = []
-        for name in names:
-            for attempt in self.journal.attempts(name):
-                if attempt.state != "done" or name in self.journal.collected():
-                    continue
-                chunk, job_id = self.journal.chunk(name), str(attempt.job_id)
-                calibration = self.service.calibration(job_id, chunk)
-                try:
-                    counts = self.service.counts(job_id, chunk)
-                except DamagedResultError as error:
-                    failures.append((name, error))
-                else:
-                    self.journal.save_counts(name, job_id, counts, calibration)
+        missing = [name for name in names if name not in self.journal.collected()]
+        done = [a for name in missing for a in self.journal.attempts(name) if a.state == "done"]
+        for attempt in track(done, "Fetching results"):
+            name, job_id = attempt.chunk, str(attempt.job_id)
+            if name in self.journal.collected():
+                continue
+            chunk = self.journal.chunk(name)
+            calibration = self.service.calibration(job_id, chunk)
+            try:
+                counts = self.service.counts(job_id, chunk)
+            except DamagedResultError as error:
+                failures.append((name, error))
+            else:
+                self.journal.save_counts(name, job_id, counts, calibration)
         for name, failure in failures:
             if name not in self.journal.collected():
                 raise failure
@@ -181,8 +178,8 @@ class Tracker:
         """Store what has finished. With `wait`, return only when no job is queued or running."""
         if damage := self._damage(names):
             self.notify(f"{damage} Fetching them again from IBM Quantum, which costs nothing.")
-        with self._naming_damage(names):
-            self._poll(names, wait)
+        with self._naming_damage(names), Waiting("Asking IBM Quantum") as stage:
+            self._poll(names, wait, stage)
 
     def _damage(self, names: Sequence[str]) -> str | None:
         jobs = [job for name, job in self.journal.damaged().items() if name in names]
@@ -198,7 +195,7 @@ class Tracker:
                 raise DamagedRecord(f"{damage} {error}") from None
             raise
 
-    def _poll(self, names: Sequence[str], wait: bool) -> None:
+    def _poll(self, names: Sequence[str], wait: bool, stage: Waiting) -> None:
         healthy = time.monotonic()
         shown = None
         for pause in pauses():
@@ -209,10 +206,11 @@ class Tracker:
                 live = [a for name in names for a in self.journal.attempts(name) if a.is_live]
                 if wait and live and states != shown:
                     tally = ", ".join(f"{n} {state}" for state, n in Counter(states).items())
-                    self.notify(f"Waiting for IBM Quantum; it is safe to interrupt. Jobs: {tally}.")
-                    if outage := self.service.outage(
-                        self.journal.chunk(live[0].chunk).options.device
-                    ):
+                    stage.label = f"Jobs at IBM Quantum: {tally}"
+                    if shown is None:
+                        self.notify("Waiting for IBM Quantum; it is safe to interrupt.")
+                    device = self.journal.chunk(live[0].chunk).options.device
+                    if outage := self.service.outage(device):
                         self.notify(f"{outage}. Its jobs wait until it is back, or `ibm cancel`.")
                 shown = states
                 if not (wait and live):

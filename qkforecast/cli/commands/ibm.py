@@ -55,10 +55,7 @@ def plan(
     windows = {name: options.pop(name) for name in DataSpec.model_fields if name in options}
     spec = DataSpec.checked({"data": data, **windows}, "ibm plan")
     wanted = PlanOptions.checked(options, "ibm plan")
-    with output.progress("Planning") as progress:
-        made = make_plan(
-            spec, wanted, out=out, instance=instance, progress=progress, notify=output.note
-        )
+    made = make_plan(spec, wanted, out=out, instance=instance, notify=output.note)
     output.show(made, as_json)
     if out is None:
         output.note("The plan was not kept. Give --out DIR to rehearse or submit it.")
@@ -146,7 +143,7 @@ def collect(
     from qkforecast.studies.hardware import jobs
 
     check_folder(user_path(folder))
-    with output.resumable(folder), output.progress("Collecting"):
+    with output.resumable(folder):
         jobs.collect(
             folder,
             wait=wait,
@@ -186,9 +183,7 @@ def fit_noise(
     """Fit the strengths of noise to a run's counts, and write a preset."""
     from qkforecast.studies.hardware import noise_fit
 
-    with output.progress("Fitting") as progress:
-        base = noise or noise_fit.DEFAULT_BASE
-        fitted = noise_fit.fit_noise(folder, noise=base, preset=preset, progress=progress)
+    fitted = noise_fit.fit_noise(folder, noise=noise or noise_fit.DEFAULT_BASE, preset=preset)
     output.show(fitted, as_json)
     output.note(f"Wrote {fitted.path}. Give it as --noise, or as `noise` in a sweep.")
 

@@ -59,12 +59,10 @@ def inspect(
     scale = plan_scaling(subject, device, **limits) if scaling else None
     for note in subject.notes:
         output.note(note)
-    with output.progress("Fitting loaders" if tolerance else "Compiling") as progress:
-        inspection = Inspection(subject, device, tolerance, progress if tolerance else None)
+    inspection = Inspection(subject, device, tolerance)
     reports: list[Inspection | Scaling] = [inspection]
     if scale:
-        with output.progress("Compiling") as progress:
-            reports.append(growth := scale(progress))
+        reports.append(growth := scale())
         if as_json:
             output.print_json(inspection.to_dict() | growth.to_dict())
         else:
@@ -89,8 +87,7 @@ def devices(
 
     if out:
         Ranking.check_folder(out)
-    with output.progress("Devices") as progress:
-        ranking = rank_devices(circuit, progress=progress, **options)
+    ranking = rank_devices(circuit, **options)
     for note in ranking.subject.notes:
         output.note(note)
     output.show(ranking, as_json)

@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from qkforecast import status_line
 from qkforecast.backends.ibm.journal import Journal
 from qkforecast.backends.ibm.sender import Quote, Sender
 from qkforecast.backends.ibm.tracker import Notify, Tracker, quiet
@@ -63,7 +64,9 @@ def submit(
         def consent(quote: Quote) -> None:
             if not tracker.journal.attempts():
                 _compare_qubits(Frozen.load(store), quote.backend, notify)
-            if not approve(quote):
+            with status_line.held():  # It may ask the user.
+                is_approved = approve(quote)
+            if not is_approved:
                 raise InputError("Nothing was submitted. Answer yes, or pass --yes, to spend.")
             store.set(budget_key, sender.max_seconds)
 

@@ -24,7 +24,7 @@ from qkforecast.errors import InputError, TooCostlyError
 from qkforecast.kernels.fidelity import ESTIMATORS, FidelityKernel
 from qkforecast.kernels.quantum import QuantumKernel
 from qkforecast.kernels.tunable import kernel_inputs, with_params
-from qkforecast.models.expansion import choose_centres
+from qkforecast.models.centres import choose_centres
 from qkforecast.models.forecaster import KernelForecaster
 from qkforecast.models.model import Model
 from qkforecast.studies.hardware.frozen import planned_requests

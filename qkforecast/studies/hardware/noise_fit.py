@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count
 from math import sqrt
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +10,7 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.special import kl_div
 
-from qkforecast.arrays import Floats, Progress
+from qkforecast.arrays import Floats
 from qkforecast.backends.ibm.journal import Journal
 from qkforecast.backends.marginals import marginal_probabilities
 from qkforecast.backends.requests import Overlaps, Request
@@ -24,6 +23,7 @@ from qkforecast.devices.noise_sources import NoisePreset, read_noise_preset
 from qkforecast.errors import InputError
 from qkforecast.files import Output, user_path
 from qkforecast.models.folds import spaced_rows
+from qkforecast.progress import Stage, track
 from qkforecast.store import RunStore
 from qkforecast.studies.hardware.fitted_noise import FittedNoise
 from qkforecast.studies.hardware.frozen import Frozen
@@ -66,7 +66,6 @@ def fit_noise(
     *,
     noise: str = DEFAULT_BASE,
     preset: str | Path | None = None,
-    progress: Progress | None = None,
 ) -> FittedNoise:
     """Fit the strength of each source to a collected run or a rehearsal, and write a preset.
 
@@ -74,7 +73,6 @@ def fit_noise(
         folder: The run's, or its `rehearsal` folder.
         noise: The preset whose sources are fitted. Its drift is left out.
         preset: The TOML file to write. By default, `fitted.toml` in the folder.
-        progress: Called with the simulations so far, and about how many there will be.
     """
     base = read_noise_preset(noise).model_copy(update={"drift": None})
     names = [name for name, source in base.sources().items() if name in _FITTED and source.strength]
@@ -89,20 +87,20 @@ def fit_noise(
     output.check()
     execution = frozen.simulator("calibrated").resolved_noise.execution
     fitted, held_out = (list(_samples(frozen, replay, half)) for half in (0, 1))
-    calls, expected = count(1), 5 * (len(names) + 1)
+    # A step takes a simulation for each source and one more, and most fits take five steps.
+    stage = Stage("Fitting the noise", 5 * (len(names) + 1), counts=False)
 
     def residuals(strengths: Floats) -> Floats:
-        if progress:
-            progress(done := next(calls), max(expected, done + 1))
         tried = _with_strengths(base, names, strengths)
-        found = [_deviances(one, one.chances(tried, execution)) for one in fitted]
+        found = [_deviances(one, one.chances(tried, execution)) for one in track(fitted)]
+        stage.reach(stage.done + 1, max(stage.total or 0, stage.done + 2))
         return np.concatenate([*found, (strengths - 1) / _PRIOR_SPREAD])
 
     # A gate may also turn too little.
     lowest = [-np.inf if name == "overrotation" else 0.0 for name in names]
-    fit = least_squares(
-        residuals, np.ones(len(names)), bounds=(lowest, np.inf), xtol=2e-3, max_nfev=_MOST_STEPS
-    )
+    with stage:
+        start, bounds = np.ones(len(names)), (lowest, np.inf)
+        fit = least_squares(residuals, start, bounds=bounds, xtol=2e-3, max_nfev=_MOST_STEPS)
     tiles = np.concatenate([np.full(one.frequencies.size, one.tile) for one in fitted])
     covariance, errors = _uncertainty(fit.jac, fit.fun, tiles)
     best = _with_strengths(base, names, fit.x)
@@ -229,6 +227,8 @@ def _shot_variances(samples: Sequence[_Sample]) -> Floats:
 
 def _excess(samples: Sequence[_Sample], preset: NoisePreset, execution: Execution) -> float:
     """The root mean square error of the predicted frequencies, with shot noise taken out."""
-    gaps = [(one.chances(preset, execution) - one.frequencies).ravel() for one in samples]
+    gaps = []
+    for one in track(samples, "Checking on other circuits"):
+        gaps.append((one.chances(preset, execution) - one.frequencies).ravel())
     squares = np.concatenate(gaps) ** 2 - _shot_variances(samples)
     return sqrt(max(float(squares.mean()), 0.0))

@@ -9,7 +9,6 @@ from typing import Protocol
 import numpy as np
 from sklearn.model_selection import ParameterGrid
 
-from qkforecast.arrays import Progress
 from qkforecast.backends.ibm import limits
 from qkforecast.backends.ibm.account import InstanceRequest, NoAccountError
 from qkforecast.backends.ibm.chunks import Chunk
@@ -30,10 +29,11 @@ from qkforecast.kernels.mitigation import Mitigation
 from qkforecast.kernels.quantum import QuantumKernel
 from qkforecast.kernels.tunable import kernel_inputs, with_params
 from qkforecast.models.catalog import CATALOG, Found, find_model, require_settings
-from qkforecast.models.expansion import choose_centres
+from qkforecast.models.centres import choose_centres
 from qkforecast.models.forecaster import KernelForecaster
 from qkforecast.models.model import Model
 from qkforecast.models.options import ModelOptions
+from qkforecast.progress import Stage
 from qkforecast.qpinn.model import QPINN
 from qkforecast.store import FILE_NAME, RunStore
 from qkforecast.studies import format_1
@@ -53,6 +53,7 @@ from qkforecast.studies.hardware.plan import KIND, CurvePlan, Plan, read_plan
 from qkforecast.studies.hardware.pricing import fitting_jobs, request_cost, total_cap
 from qkforecast.studies.hardware.replay import CircuitIndex
 from qkforecast.studies.hardware.search import Chosen, DesignSearch
+from qkforecast.wording import listed
 
 
 def make_plan(
@@ -61,7 +62,6 @@ def make_plan(
     *,
     out: str | Path | None = None,
     instance: str | None = None,
-    progress: Progress | None = None,
     notify: Notify = quiet,
 ) -> Plan | CurvePlan:
     """Tune in simulation, fit the experiment into the budget, and freeze it in `out`.
@@ -75,7 +75,6 @@ def make_plan(
             a `FeatureMap` or one of qkforecast's quantum kernels, or a `QPINN`.
         out: The run folder. Without it, the plan is not kept.
         instance: The IBM instance to read today's calibration from, and to send the jobs to.
-        progress: Called with the designs tried and their total.
         notify: Called with each note.
     """
     spec, options = spec or DataSpec(), options or PlanOptions()
@@ -83,17 +82,17 @@ def make_plan(
     freeze: _Freeze
     same: set[str | None]
     if isinstance(found.value, QPINN):
-        planner = CurvePlanner(found, spec, options, progress)
+        planner = CurvePlanner(found, spec, options, None)
         freeze, probe, same = planner.freeze, planner.probe, {planner.request}
     else:
-        freeze, probe, same = _kernel_planner(found, spec, options, progress, notify)
+        freeze, probe, same = _kernel_planner(found, spec, options, notify)
     if out is not None and (user_path(out) / FILE_NAME).is_file():
         with RunStore(out) as store:
             if sent := _sent_plan(store, same):
                 return sent
     device, live = _calibration(options, probe, instance, notify)
     frozen, chunks = freeze(device, live=live)
-    with RunStore(out) as store, store.exclusive():
+    with RunStore(out) as store, store.exclusive(), Stage("Keeping the plan"):
         if sent := _sent_plan(store, same):
             return sent
         frozen.save(store, chunks)
@@ -107,7 +106,7 @@ class _Freeze(Protocol):
 
 
 def _kernel_planner(
-    found: Found, spec: DataSpec, options: PlanOptions, progress: Progress | None, notify: Notify
+    found: Found, spec: DataSpec, options: PlanOptions, notify: Notify
 ) -> tuple[_Freeze, CircuitBatch, set[str | None]]:
     """What freezes the plan, one of its circuits, and the hashes by which a folder may know it."""
     model = find_kernel(options, found)
@@ -125,7 +124,7 @@ def _kernel_planner(
     request = digest(split.digest, settings, model.digest)
     released = settings | options.execution | {"model": options.model}
     same = {request, format_1.plan_request(split.digest, released)}
-    freeze = partial(freeze_plan, model, split, options=options, progress=progress, request=request)
+    freeze = partial(freeze_plan, model, split, options=options, request=request)
     return freeze, probe, same
 
 
@@ -225,7 +224,6 @@ def freeze_plan(
     split: Split,
     device: Device,
     options: PlanOptions,
-    progress: Progress | None = None,
     *,
     request: str = "",
     live: bool = False,
@@ -238,7 +236,7 @@ def freeze_plan(
         fresh = model.build(seed=options.seed)
         trained = fresh.trained_weights(split.train.inputs, split.train.targets)
     model = model.configured(params=trained)
-    options, chosen = _searched(model, split, device, options, progress)
+    options, chosen = _searched(model, split, device, options)
     calibrated, device, design = device, as_planned(device, options), chosen.design
     if design.landmarks:
         rows = choose_centres(len(split.train), design.landmarks)
@@ -254,7 +252,8 @@ def freeze_plan(
     if design.tiles == 1:
         device, calibrated = device.pin(lines[0]), calibrated.pin(lines[0])
     name = device.name if live else ibm_name(options.device)
-    chunks, keys = fitting_jobs(requests, device, name, design, options)
+    with Stage("Compiling the jobs"):
+        chunks, keys = fitting_jobs(requests, device, name, design, options)
     seconds, cap = sum(chunk.seconds for chunk in chunks), total_cap(chunks)
     priced = {"shots": chunks[0].options.shots, "seconds": seconds, "cap": cap}
     curve = tuple(
@@ -296,19 +295,19 @@ def freeze_plan(
 
 
 def _searched(
-    model: Model, split: Split, device: Device, options: PlanOptions, progress: Progress | None
+    model: Model, split: Split, device: Device, options: PlanOptions
 ) -> tuple[PlanOptions, Chosen]:
     """The options with twirling and decoupling settled, and the best design under those."""
 
-    def best(options: PlanOptions) -> Chosen:
+    def best(options: PlanOptions, label: str) -> Chosen:
         planned = as_planned(device, options)
-        return DesignSearch(model, split.train, len(split.test), planned, options, progress).best()
+        return DesignSearch(model, split.train, len(split.test), planned, options).best(label)
 
-    chosen, settled = best(options), options.model_copy(update=options.execution)
+    chosen, settled = best(options, "Planning"), options.model_copy(update=options.execution)
     if not chosen.paying:
         return settled, chosen
     settled = settled.model_copy(update=dict.fromkeys(chosen.paying, True))
-    return settled, best(settled)
+    return settled, best(settled, f"Planning again with {listed(chosen.paying)}")
 
 
 def _with_own_settings(options: PlanOptions, model: Model) -> PlanOptions:

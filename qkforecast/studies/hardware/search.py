@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import ParameterGrid
 
-from qkforecast.arrays import Floats, Progress
+from qkforecast.arrays import Floats
 from qkforecast.backends.exact import Exact
+from qkforecast.backends.split import MAX_NOISY_QUBITS
 from qkforecast.circuits.loaders.choose import nominal_template
-from qkforecast.circuits.template import Loading
+from qkforecast.circuits.template import CircuitBatch, Loading
 from qkforecast.data.windows import Windows
 from qkforecast.devices.calibration import Device
 from qkforecast.devices.cost import two_qubit_gates
@@ -27,6 +28,7 @@ from qkforecast.models.kernel_search import WEIGHT_STEPS
 from qkforecast.models.metrics import rmse
 from qkforecast.models.model import Model
 from qkforecast.parameters import Grid, short_name
+from qkforecast.progress import Stage, track
 from qkforecast.studies.hardware.method import LOADER_GATES, Method
 from qkforecast.studies.hardware.options import SWITCHES, PlanOptions
 from qkforecast.studies.hardware.plan import Design
@@ -51,6 +53,21 @@ _SWITCH_CREDIT = 0.8
 _REALISTIC = "realistic"
 # What a refusal may advise to change, with the value that leaves each to the planner.
 _LEFT_OPEN = {"estimator": "auto", "tiles": "auto", "shots": None}
+# For the estimate alone: a tile's noise, a gate on one entry of a density matrix, and a ridge fit.
+_TILE_SECONDS, _ENTRY_SECONDS, _FIT_SECONDS = 3e-3, 1e-9, 2e-3
+
+
+class _Shares(NamedTuple):
+    """The rough seconds of each part of the search."""
+
+    ranking: float
+    first_loader: float
+    tuning: float
+    last_loader: float
+    curve: float
+    expected: float
+    realistic: float
+    switches: float
 
 
 class Chosen(NamedTuple):
@@ -76,7 +93,6 @@ class DesignSearch:
 
     Args:
         model: A `KernelForecaster` on a quantum kernel, with the user's options set.
-        progress: Called with the designs tried and their total.
     """
 
     def __init__(
@@ -86,7 +102,6 @@ class DesignSearch:
         test_windows: int,
         device: Device,
         options: PlanOptions,
-        progress: Progress | None = None,
     ) -> None:
         self._model, self._train, self._options = model, train, options
         self._method = Method(model, train, test_windows, device, options)
@@ -94,10 +109,9 @@ class DesignSearch:
         self._inputs = kernel_inputs(self._own, train.inputs)
         self._grid = model.estimator.search_grid()
         self._seeds = range(_DRAWS * options.seed, _DRAWS * (options.seed + 1))
-        self._progress, self._done, self._total = progress, 0, 0
 
-    def best(self) -> Chosen:
-        with self._model.blamed():
+    def best(self, label: str) -> Chosen:
+        with self._model.blamed(), Stage(label):
             points = self._defined(self._grid)
             blank = Design(
                 model=self._model.label,
@@ -116,29 +130,61 @@ class DesignSearch:
         if obstacle:
             method, design = max(starts, key=lambda one: one[1].landmarks or len(self._train))
             return Chosen(design, method.kernel(design, Exact()), (), (), (), ())
-        self._total = len(points) * self._most_channels + 50
-        (method, start), *rivals = self._ranked(starts)
-        start = self._with_best_loader(method, start)
-        score, design = self._best_shape(method, start, points)
-        for rival, _ in rivals:
-            for other in rival.sizes(design):
-                if (found := self._score(rival, other, self._seeds)) > score + _CLEAR_GAIN:
-                    method, score, design = rival, found, other
-        nearby = {name: _around(v, list(self._grid[name])) for name, v in design.params.items()}
-        design = self._best_params(method, design, self._defined(nearby))[1]
-        design = self._with_best_loader(method, design)
-        ladder = method.pricing(design).ladder(design.shots)
-        curve = tuple(self._spend(method, design, shots) for shots in ladder)
-        design = design.changed(shots=enough(curve, design.shots).shots)
-        expected = self._expected(method, design, None)
-        try:
-            realistic = self._expected(method, design, _REALISTIC)
-            paying = self._paying(method, design)
-        except TooCostlyError:  # Couplings widen the light cones of a wide circuit.
-            realistic, paying = (), ()
-        if self._progress:
-            self._progress(self._total, self._total)
+        shares = self._shares(*starts[0], len(points))
+        with Stage(label, sum(shares), counts=False) as stage:
+            with stage.part(shares.ranking):
+                (method, start), *rivals = self._ranked(starts)
+            with stage.part(shares.first_loader):
+                start = self._with_best_loader(method, start)
+            with stage.part(shares.tuning):
+                method, design = self._tuned(method, start, [rival for rival, _ in rivals], points)
+            with stage.part(shares.last_loader):
+                design = self._with_best_loader(method, design)
+            with stage.part(shares.curve):
+                curve = self._curve(method, design)
+            design = design.changed(shots=enough(curve, design.shots).shots)
+            with stage.part(shares.expected):
+                expected = self._expected(method, design, None)
+            try:
+                with stage.part(shares.realistic):
+                    realistic = self._expected(method, design, _REALISTIC)
+                with stage.part(shares.switches):
+                    paying = self._paying(method, design)
+            except TooCostlyError:  # Couplings widen the light cones of a wide circuit.
+                realistic, paying = (), ()
         return Chosen(design, method.kernel(design, Exact()), expected, realistic, paying, curve)
+
+    def _shares(self, method: Method, design: Design, points: int) -> _Shares:
+        probe, windows = method.probe(design), len(self._train)
+        size = 4 ** min(probe.num_qubits, MAX_NOISY_QUBITS) * len(probe.template.gates)
+        size *= 2**probe.num_qubits / 8 if probe.amplitudes is not None else 1
+        noisy = design.tiles * (_TILE_SECONDS + _GRAM_WINDOWS * size * _ENTRY_SECONDS)
+        loader = 4 * noisy if self._chooses_loader(probe) else 0
+        fit = _FIT_SECONDS * (1 + (min(windows, TUNING_WINDOWS) / 100) ** 2)
+        tuning = fit * self._most_channels * (points + _FINALISTS * _DRAWS)
+        expected = noisy * (1 + windows / _GRAM_WINDOWS) / 2
+        is_open = any(getattr(self._options, name) is None for name in SWITCHES)
+        switches = noisy * 40 / max(design.tiles, 3) if is_open else 0
+        return _Shares(20 * fit, loader, tuning, loader, 40 * fit, expected, 2 * expected, switches)
+
+    def _tuned(
+        self, method: Method, start: Design, rivals: list[Method], points: list[dict[str, Any]]
+    ) -> tuple[Method, Design]:
+        with Stage("Tuning", self._most_channels + 1, counts=False) as stage:
+            with stage.part(self._most_channels):
+                score, design = self._best_shape(method, start, points)
+            for rival in rivals:
+                for other in rival.sizes(design):
+                    if (found := self._score(rival, other, self._seeds)) > score + _CLEAR_GAIN:
+                        method, score, design = rival, found, other
+            near = {name: _around(v, list(self._grid[name])) for name, v in design.params.items()}
+            return method, self._best_params(method, design, self._defined(near))[1]
+
+    def _curve(self, method: Method, design: Design) -> tuple[Spend, ...]:
+        ladder = method.pricing(design).ladder(design.shots)
+        rungs = track(ladder, "Trying numbers of shots")
+        with Stage():
+            return tuple(self._spend(method, design, shots) for shots in rungs)
 
     def _expected(self, method: Method, design: Design, noise: str | None) -> tuple[float, ...]:
         # New draws, since the winner of a search owes some of its score to the old ones.
@@ -146,7 +192,9 @@ class DesignSearch:
         draws = range(_DRAWS if is_quick else 1)
         seeds = (derived_seed("expected", self._options.seed, draw) for draw in draws)
         noisy = [method.kernel(design, method.simulator(design, seed, noise)) for seed in seeds]
-        return tuple(self._validate(method, design, noisy, len(self._train)).mean(axis=0).tolist())
+        with Stage(f"Validating under {noise or 'calibrated'} noise"):
+            scores = self._validate(method, design, noisy, len(self._train))
+        return tuple(scores.mean(axis=0).tolist())
 
     def _paying(self, method: Method, design: Design) -> tuple[str, ...]:
         """The switches that clearly lower the Gram error under realistic noise, at the same price.
@@ -159,7 +207,7 @@ class DesignSearch:
             return ()
         seconds = options.max_seconds if options.shots else method.price(design).cap
         errors = {}
-        for names in _subsets(unset):
+        for names in track(_subsets(unset), f"Trying {listed(unset)}"):
             other = method.with_options(max_seconds=seconds, **dict.fromkeys(names, True))
             with suppress(InputError):  # The device's gates may not allow it.
                 if found := other.afforded(design):
@@ -181,12 +229,6 @@ class DesignSearch:
                 f"{obstacle} To plan it with no simulation and no expected R², fix what would be "
                 f"tuned: give {listed(flags)}."
             )
-
-    def _tick(self) -> None:
-        self._done += 1
-        self._total = max(self._total, self._done + 10)
-        if self._progress:
-            self._progress(self._done, self._total)
 
     @property
     def _gram_draws(self) -> int:
@@ -224,7 +266,9 @@ class DesignSearch:
 
         distinct = {(design.estimator, design.tiles): (m, design) for m, design in starts[::-1]}
         best: dict[str, tuple[Method, Design]] = {}
-        for method, design in sorted(distinct.values(), key=rank):
+        with Stage("Comparing estimators"):
+            ranked = sorted(distinct.values(), key=rank)
+        for method, design in ranked:
             best.setdefault(design.estimator, (method, design))
         return list(best.values())
 
@@ -232,22 +276,25 @@ class DesignSearch:
         self, method: Method, design: Design, kernels: Sequence[QuantumKernel]
     ) -> float:
         """The squared error of some training entries, summed over `kernels`."""
-        self._tick()
         used = np.concatenate([x for x, w in zip(self._inputs, design.weights, strict=True) if w])
         windows = used[spaced_rows(len(used), _GRAM_WINDOWS)]
         exact = method.kernel(design, Exact()).measure(windows).matrix
         return sum(rmse(exact, kernel.measure(windows).matrix) ** 2 for kernel in kernels)
 
+    def _chooses_loader(self, probe: CircuitBatch) -> bool:
+        is_open = LOADER_GATES in self._own.get_params() and probe.loading == Loading()
+        return is_open and probe.amplitudes is not None
+
     def _with_best_loader(self, method: Method, design: Design) -> Design:
         """A shallower loader misloads the windows a little, but loses less to noise."""
         probe = method.probe(design.changed(loader_gates=None))
-        is_open = LOADER_GATES in self._own.get_params() and probe.loading == Loading()
-        if not is_open or probe.amplitudes is None:
+        if not self._chooses_loader(probe):
             return design
         full = two_qubit_gates(nominal_template(probe.num_qubits, Loading()))
         depths = {max(1, round(share * full)) for share in _LOADER_SHARES} - {full}
         best, least = design, np.inf
-        for gates in (None, *sorted(depths, reverse=True)):
+        tried = [None, *sorted(depths, reverse=True)]
+        for gates in track(tried, "Trying loaders", [gates or full for gates in tried]):
             if found := method.afforded(design.changed(loader_gates=gates)):
                 noisy = [method.kernel(found, method.simulator(found, s)) for s in self._seeds]
                 if (error := self._gram_error(method, found, noisy)) < least:
@@ -261,7 +308,7 @@ class DesignSearch:
     ) -> tuple[float, Design]:
         """The fewest channels and the most landmarks, unless others are clearly better."""
         best = -np.inf, start
-        for channels in range(1, self._most_channels + 1):
+        for channels in track(range(1, self._most_channels + 1)):
             for design in method.sizes(start.changed(weights=self._equal_weights(channels))):
                 design = design.changed(weights=self._best_weights(method, design, channels))
                 # Fewer channels than allowed have had their turn already, with more shots.
@@ -273,7 +320,6 @@ class DesignSearch:
     def _best_weights(self, method: Method, design: Design, channels: int) -> tuple[float, ...]:
         if len(self._inputs) == 1:
             return (1.0,)
-        self._tick()
         model = method.forecaster(design, method.stand_ins(design, self._seeds)[0])
         model.set_params(settings=None, share_settings=True, max_channels=channels, average=1)
         return tuple(model.tune(self._train.inputs, self._train.targets)[0]["weights"])
@@ -285,7 +331,10 @@ class DesignSearch:
         afforded = (method.afforded(design.changed(params=params)) for params in points)
         designs = [one for one in afforded if one and not method.obstacle(one)] or [design]
         if len(designs) > _FINALISTS:
-            designs.sort(key=lambda one: -self._score(method, one, self._seeds[:1]))
+            first_draws = []
+            for one in track(designs):
+                first_draws.append((self._score(method, one, self._seeds[:1]), one))
+            designs = [one for _, one in sorted(first_draws, key=lambda pair: -pair[0])]
         scored = [(self._score(method, one, self._seeds), one) for one in designs[:_FINALISTS]]
         return max(scored, key=itemgetter(0))
 
@@ -302,7 +351,6 @@ class DesignSearch:
         most_windows: int = TUNING_WINDOWS,
     ) -> Floats:
         """(kernels, horizons) cross-validated R²."""
-        self._tick()
         train = self._train
         rows, scores = spaced_rows(len(train), most_windows), []
         for kernel in kernels:

@@ -89,7 +89,6 @@ def circuit_text(circuit: QuantumCircuit, layers: int | None = None) -> str:
 
 def circuit_figure(circuit: QuantumCircuit, layers: int) -> "Figure":
     """Qiskit's drawing of the first layers."""
-
     start = opening(circuit, layers)
     # Qiskit sizes its text by the width alone, so the figure must have the drawing's shape.
     depth = max(start.depth(), 1)

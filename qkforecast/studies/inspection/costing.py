@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from qiskit import QuantumCircuit
 
-from qkforecast.arrays import Progress
 from qkforecast.backends.ibm import limits
 from qkforecast.backends.noisy import Noisy
 from qkforecast.backends.pubs import build_pubs
@@ -21,6 +20,7 @@ from qkforecast.devices.calibration import Device
 from qkforecast.devices.cost import Cost, circuit_cost, pair_cost, template_cost
 from qkforecast.devices.tiles import Tiling, find_tiles
 from qkforecast.errors import InputError
+from qkforecast.progress import Stage
 from qkforecast.simulation.statevector import statevectors
 from qkforecast.studies.inspection import tolerance as tolerances
 from qkforecast.studies.inspection.output import write_circuit
@@ -51,7 +51,6 @@ class Costing:
         subject: Subject,
         device: Device,
         tolerance: float | str | None = None,
-        progress: Progress | None = None,
     ) -> None:
         self.subject, self.device = subject, device
         self.qubits = subject.batch.num_qubits
@@ -62,7 +61,7 @@ class Costing:
             self._require_loader(tolerance)
             if isinstance(tolerance, str):
                 self.trials = tolerances.try_tolerances(
-                    device, subject.sample(tried), pairs=subject.pairs, progress=progress
+                    device, subject.sample(tried), pairs=subject.pairs
                 )
                 tolerance = tolerances.best_trial(self.trials).tolerance
             self.batch = replace(self.batch, loading=Loading(tolerance))
@@ -81,7 +80,8 @@ class Costing:
         self.shown = self.batch[rows[: 1 + subject.pairs]]
         self._by_template = by_template
         worst = max(float(group.infidelity.max()) for group in groups)
-        self.cost = replace(self._cost_of(self.shown, device), approximation_infidelity=worst)
+        with Stage("Compiling"):
+            self.cost = replace(self._cost_of(self.shown, device), approximation_infidelity=worst)
 
     def _require_loader(self, tolerance: float | str) -> None:
         if not self.loads and (isinstance(tolerance, str) or not self.approximates):

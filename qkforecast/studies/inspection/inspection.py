@@ -8,10 +8,10 @@ from typing import Any
 from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
 
-from qkforecast.arrays import Progress
 from qkforecast.devices.calibration import Device
 from qkforecast.devices.cost import Cost
 from qkforecast.devices.device import DeviceLike, load_device
+from qkforecast.progress import Stage
 from qkforecast.report.sections import Block, Plot, Section, Table
 from qkforecast.report.text import as_text
 from qkforecast.settings import takes_options
@@ -38,7 +38,6 @@ def inspect_circuit(
     *,
     device: DeviceLike = DEFAULT_DEVICE,
     pairs: bool | None = None,
-    progress: Progress | None = None,
     **options: object,
 ) -> "Inspection":
     """What a circuit costs on a device and why, beside stock Qiskit.
@@ -50,8 +49,7 @@ def inspect_circuit(
         device: A preset, a snapshot's name, a TOML file, or a Qiskit back end or target.
         pairs: Cost a kernel entry, or one circuit alone. Default: whichever the model runs.
     """
-    planned = plan_inspection(circuit, windows, device=device, pairs=pairs, **options)
-    return Inspection(*planned, progress)
+    return Inspection(*plan_inspection(circuit, windows, device=device, pairs=pairs, **options))
 
 
 def plan_inspection(
@@ -94,7 +92,8 @@ class Inspection(Costing, SavedReport):
         signal = self.self_fidelity if self.subject.pairs else None
         # A circuit that runs alone is half of a pair's.
         budget = self.cost.budget.fidelity ** (1 if self.subject.pairs else 2)
-        return Prospects(self.subject, model, sample, signal or budget)
+        with Stage("Judging the kernel"):
+            return Prospects(self.subject, model, sample, signal or budget)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"kernel": self.prospects and self.prospects.to_dict()}

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qkforecast.arrays import Progress
 from qkforecast.devices.calibration import Device
 from qkforecast.devices.device import FRACTIONAL, DeviceLike, load_device, snapshot_names
 from qkforecast.devices.layout import NoLineError
 from qkforecast.errors import InputError
+from qkforecast.progress import Stage, track
 from qkforecast.report.sections import Block, Findings, Plot, Section, Table
 from qkforecast.report.style import GREY, PALETTE, new_figure, plain
 from qkforecast.settings import takes_options
@@ -36,7 +36,6 @@ def rank_devices(
     *,
     devices: DeviceLike | Sequence[DeviceLike] = "all",
     pairs: bool | None = None,
-    progress: Progress | None = None,
     **options: object,
 ) -> "Ranking":
     """Devices by what the whole chip gives of a circuit in a QPU second.
@@ -46,7 +45,7 @@ def rank_devices(
     """
     spec = RankSpec.checked(options, "devices")
     subject = make_subject(circuit, windows, spec, pairs)
-    return Ranking(subject, load_devices(devices), spec.tolerance, progress)
+    return Ranking(subject, load_devices(devices), spec.tolerance)
 
 
 class Unusable(NamedTuple):
@@ -59,8 +58,10 @@ def load_devices(devices: DeviceLike | Sequence[DeviceLike]) -> list[Device]:
     names = devices if isinstance(devices, list | tuple) else [devices]
     if not names:
         raise InputError('devices is empty; name at least one, or give "all".')
-    every = (each for name in names for each in (snapshot_names() if name == "all" else [name]))
-    return list({(d.name, d.digest): d for d in map(load_device, every)}.values())
+    every = [each for name in names for each in (snapshot_names() if name == "all" else [name])]
+    with Stage():
+        loaded = map(load_device, track(every, "Reading calibrations"))
+        return list({(device.name, device.digest): device for device in loaded}.values())
 
 
 def device_label(device: Device) -> str:
@@ -83,21 +84,18 @@ class Ranking(SavedReport):
         subject: Subject,
         devices: Sequence[Device],
         tolerance: float | str | None = None,
-        progress: Progress | None = None,
     ) -> None:
         self.subject = subject
         self.with_stock = subject.batch.num_qubits <= MAX_STOCK_QUBITS
         self.unusable: list[Unusable] = []
         done: list[tuple[Costing, dict[str, Any]]] = []
-        for count, device in enumerate(devices, 1):
+        for device in track(devices, "Costing devices"):
             try:
                 costing = Costing(subject, device, tolerance)
             except NoLineError as error:
                 self.unusable.append(Unusable(device, str(error)))
             else:
                 done.append((costing, self._row(costing)))
-            if progress:
-                progress(count, len(devices))
         done.sort(key=lambda item: -item[1]["clean_shots_per_second"])
         self.ranked = [costing for costing, _ in done]
         self.rows = [{"rank": rank, **row} for rank, (_, row) in enumerate(done, 1)]

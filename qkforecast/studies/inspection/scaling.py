@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from qkforecast.arrays import Progress
 from qkforecast.backends.drawing import MAX_SHOTS
 from qkforecast.circuits.loaders.choose import nominal_template
 from qkforecast.circuits.loaders.patterns import default_gates, floor_gates
@@ -20,6 +19,7 @@ from qkforecast.devices.cost import Cost, circuit_cost, template_cost
 from qkforecast.devices.device import DeviceLike, load_device
 from qkforecast.devices.layout import NoLineError
 from qkforecast.errors import InputError, require_integer
+from qkforecast.progress import Stage
 from qkforecast.report.sections import Block, Findings, Plot, Section, Table
 from qkforecast.report.style import PALETTE, new_figure
 from qkforecast.settings import takes_options
@@ -29,6 +29,7 @@ from qkforecast.studies.inspection.ranking import device_label, load_devices
 from qkforecast.studies.inspection.spec import DEFAULT_DEVICE, ScalingSpec, ShapeSpec
 from qkforecast.studies.inspection.stock import plain_gates, stock_cost
 from qkforecast.studies.inspection.subject import CircuitLike, Subject, make_subject
+from qkforecast.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,6 +40,8 @@ MEASURES = ("two_qubit_gates", "depth")
 # Smaller circuits are mostly overhead, and would steepen the fit.
 FIT_FROM_QUBITS = 4
 _PROBE_QUBITS = 6
+# By about this factor, each further qubit lengthens the compiling.
+_STOCK_GROWTH = 2.2
 # Two generations of Heron, Nighthawk and Eagle.
 COMMON_DEVICES = ("boston", "kingston", "fez", "torino", "berlin", "brisbane")
 _TITLES = {"two_qubit_gates": "two-qubit gates", "depth": "depth"}
@@ -57,7 +60,6 @@ def circuit_scaling(
     *,
     device: DeviceLike = DEFAULT_DEVICE,
     devices: DeviceLike | Sequence[DeviceLike] | None = None,
-    progress: Progress | None = None,
     **options: Any,
 ) -> "Scaling":
     """Gates and depth on `device` for 2 to 10 qubits, or else for 1 to 10 layers.
@@ -69,7 +71,7 @@ def circuit_scaling(
     """
     limits = {name: options.pop(name) for name in ScalingSpec.model_fields if name in options}
     subject = make_subject(circuit, None, ShapeSpec.checked(options, "circuit_scaling"))
-    return plan_scaling(subject, load_device(device), devices, **limits)(progress)
+    return plan_scaling(subject, load_device(device), devices, **limits)()
 
 
 def plan_scaling(
@@ -77,7 +79,7 @@ def plan_scaling(
     device: Device,
     devices: DeviceLike | Sequence[DeviceLike] | None = None,
     **options: object,
-) -> Callable[[Progress | None], "Scaling"]:
+) -> Callable[[], "Scaling"]:
     """Refuse any mistake now, and return the function that does the work."""
     shots = require_integer("shots", ScalingSpec.checked(options, "scaling").shots, 1, MAX_SHOTS)
     if (resized := subject.by_qubits or subject.by_layers) is None:
@@ -127,32 +129,32 @@ class Scaling(SavedReport):
         device: Device,
         devices: Sequence[Device],
         shots: int,
-        progress: Progress | None = None,
     ) -> None:
         self.subject, self._batch, self.device, self.shots = subject, batch, device, shots
         self.by_layers = subject.by_qubits is None
         self.unit, sizes = ("layers", LAYERS) if self.by_layers else ("qubits", QUBITS)
-        total = len(sizes) + len(devices)
         self.rows: list[dict[str, Any]] = []
         self.stopped = ""
-        for size in sizes:
-            try:
-                self.rows.append({self.unit: size, **self._methods(size)})
-            except NoLineError as error:
-                if not self.rows:
-                    raise
-                self.stopped = str(error)
-                break
-            if progress:
-                progress(len(self.rows), total)
+        self.limits: list[Limit] = []
+        weights = [size if self.by_layers else _STOCK_GROWTH**size for size in sizes]
+        each_limit = weights[-1] if self.by_layers else _STOCK_GROWTH ** (_PROBE_QUBITS + 1)
+        with Stage("Scaling", sum(weights) + each_limit * len(devices), counts=False) as stage:
+            for size, weight in zip(sizes, weights, strict=True):
+                try:
+                    with stage.part(weight), Stage(counted(size, self.unit[:-1])):
+                        self.rows.append({self.unit: size, **self._methods(size)})
+                except NoLineError as error:
+                    if not self.rows:
+                        raise
+                    self.stopped = str(error)
+                    break
+            stage.reach(sum(weights))
+            for other in devices:
+                with stage.part(each_limit), Stage(device_label(other)):
+                    self.limits.append(self._limit(replace(other, pinned=None)))
+        self.limits.sort(key=lambda limit: -(limit.size or 0))
         self.methods = [key for key in self.rows[0] if key != self.unit]
         self.growth = {m: {key: self._growth(m, key) for key in MEASURES} for m in self.methods}
-        self.limits = []
-        for done, other in enumerate(devices, len(sizes) + 1):
-            self.limits.append(self._limit(replace(other, pinned=None)))
-            if progress:
-                progress(done, total)
-        self.limits.sort(key=lambda limit: -(limit.size or 0))
 
     def _ours(self, device: Device, size: int) -> Cost:
         if self.by_layers:
@@ -336,7 +338,6 @@ class Scaling(SavedReport):
         return Section("Where the signal falls under the shot noise", blocks)
 
     def _figure(self) -> "Figure":
-
         figure, panels = new_figure(1, 2, height=3.6)
         sizes = [row[self.unit] for row in self.rows]
         per = "circuit" if self.by_layers else "kernel entry"

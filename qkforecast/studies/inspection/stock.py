@@ -13,7 +13,9 @@ from qkforecast.devices.calibration import Device
 from qkforecast.devices.cost import Cost, scheduled_cost, two_qubit_gates
 from qkforecast.devices.steps import Step, with_delays
 from qkforecast.devices.targets import target_of
+from qkforecast.progress import Stage
 
+_LABEL = "Transpiling with stock Qiskit"
 _OPTIONS = {"optimization_level": 3, "seed_transpiler": 0}
 _VIRTUAL_GATES = ("rz", "p", "u1", "z", "s", "sdg", "t", "tdg")
 
@@ -53,7 +55,8 @@ def _preparation(amplitudes: tuple[float, ...], *, inverse: bool) -> StatePrepar
 
 def stock_circuit(device: Device, batch: CircuitBatch, *, pairs: bool) -> QuantumCircuit:
     """`stock_logical` at optimisation level 3, on the qubits that Qiskit chooses."""
-    return transpile(stock_logical(batch, pairs=pairs), target=_target(device), **_OPTIONS)
+    with Stage(_LABEL):
+        return transpile(stock_logical(batch, pairs=pairs), target=_target(device), **_OPTIONS)
 
 
 def _target(device: Device) -> Target:
@@ -95,9 +98,9 @@ def stock_cost(device: Device, batch: CircuitBatch, *, pairs: bool) -> Cost:
 
 def stock_stages(total: int, batch: CircuitBatch, *, pairs: bool) -> dict[str, int]:
     """`total` two-qubit gates by purpose. Routing is what a chip without distances would save."""
-    anywhere = transpile(
-        stock_logical(batch, pairs=pairs), basis_gates=["cz", "rz", "sx", "x"], **_OPTIONS
-    )
+    with Stage(_LABEL):
+        logical = stock_logical(batch, pairs=pairs)
+        anywhere = transpile(logical, basis_gates=["cz", "rz", "sx", "x"], **_OPTIONS)
     needed = rotations = min(total, anywhere.count_ops().get("cz", 0))
     if batch.amplitudes is not None:
         rotations = min(needed, (1 + pairs) * two_qubit_gates(plain_gates(batch)))

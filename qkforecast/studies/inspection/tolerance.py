@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from qkforecast.arrays import Progress
 from qkforecast.circuits.loaders.choose import load
 from qkforecast.circuits.loaders.curve import Curve, infidelity_curve
 from qkforecast.circuits.loaders.patterns import gate_ladder
@@ -15,6 +14,7 @@ from qkforecast.circuits.template import CircuitBatch, Loading
 from qkforecast.data.placement import spread
 from qkforecast.devices.calibration import Device
 from qkforecast.devices.cost import circuit_cost, pair_cost, two_qubit_gates
+from qkforecast.progress import track
 from qkforecast.report.sections import Block, Plot, Section, Table
 from qkforecast.report.style import GREY, PALETTE, new_figure
 
@@ -76,13 +76,11 @@ def fit_windows(batch: CircuitBatch) -> Fits:
     return Fits(dict(counts), float(infidelity.mean()), float(infidelity.max()), deepest)
 
 
-def try_tolerances(
-    device: Device, batch: CircuitBatch, *, pairs: bool, progress: Progress | None = None
-) -> list[Tradeoff]:
+def try_tolerances(device: Device, batch: CircuitBatch, *, pairs: bool) -> list[Tradeoff]:
     """Tolerances from loose to tight, until the device's error alone is past the best sum."""
     cost_of, loads = (pair_cost, 2) if pairs else (circuit_cost, 1)
     trials: list[Tradeoff] = []
-    for tolerance in TOLERANCES:
+    for tolerance in track(TOLERANCES, "Trying tolerances"):
         loaded = replace(batch, loading=Loading(tolerance))
         sums = np.zeros(3)
         for group in load(np.asarray(batch.amplitudes), loaded.loading):
@@ -90,10 +88,7 @@ def try_tolerances(
             means = [cost.two_qubit_gates, loads * group.infidelity.mean(), cost.budget.total]
             sums += len(group.rows) * np.array(means)
         trials.append(Tradeoff(tolerance, *(sums / len(batch)).tolist()))
-        finished = trials[-1].device_error > best_trial(trials).error
-        if progress:
-            progress(len(TOLERANCES) if finished else len(trials), len(TOLERANCES))
-        if finished:
+        if trials[-1].device_error > best_trial(trials).error:
             break
     return trials
 
