@@ -89,7 +89,7 @@ def reply_seconds(transfer_bytes: int = 0) -> float:
     return limits.REPLY_SECONDS + transfer_bytes / limits.SLOWEST_BYTES_PER_SECOND
 
 
-def shortened(text: str) -> str:
+def one_line(text: str) -> str:
     """The service's words on one line, without the key."""
     return shorten(redact(text), _LONGEST_REPLY, placeholder=" ...")
 
@@ -121,7 +121,7 @@ def _translate(doing: str, error: BaseException) -> Exception:
         if status is not None or cause is None:
             break
         error = cause
-    detail = shortened(str(error) if response is None else _explanation(response.text))
+    detail = one_line(str(error) if response is None else _explanation(response.text))
     if status == 401 or (status in (400, 403) and str(url).endswith("/identity/token")):
         return InputError(
             f"IBM Cloud refused the API key (HTTP {status}) while {doing}. Check QISKIT_IBM_TOKEN "

@@ -20,7 +20,7 @@ from qkforecast.arrays import Ints
 from qkforecast.backends.ibm import limits
 from qkforecast.backends.ibm.account import InstanceRequest, open_runtime
 from qkforecast.backends.ibm.calibration import job_calibration
-from qkforecast.backends.ibm.calls import ServiceError, SilenceError, call, explained, shortened
+from qkforecast.backends.ibm.calls import ServiceError, SilenceError, call, explained, one_line
 from qkforecast.backends.ibm.chunks import Chunk
 from qkforecast.backends.ibm.sampler import acceptable_params, read_counts, run_sampler
 from qkforecast.devices.device import FRACTIONAL
@@ -54,12 +54,12 @@ class Job:
     @classmethod
     def parse(cls, reply: dict[str, Any]) -> "Job":
         state = reply["state"]
-        status = shortened(str(state["status"])).lower()
+        status = one_line(str(state["status"])).lower()
         code = state.get("reason_code") or state.get("reasonCode")
         out_of_time = str(code) in limits.OUT_OF_TIME_CODES or "too long" in status
         name = "failed" if out_of_time else _STATES.get(status, status)
         reason = explained(state.get("reason"), code, state.get("reason_solution"))
-        return cls(reply["id"], name, shortened(reason), out_of_time)
+        return cls(reply["id"], name, one_line(reason), out_of_time)
 
 
 class _Transport(HTTPAdapter):
@@ -126,7 +126,7 @@ class Service:
         if not status["operational"]:
             return f"{name} is offline"
         if status["status_msg"] != "active":
-            return f"{name} is not active (its status is {shortened(status['status_msg'])!r})"
+            return f"{name} is not active (its status is {one_line(status['status_msg'])!r})"
         return None
 
     def remaining_seconds(self) -> float | None:
@@ -210,7 +210,7 @@ class Service:
             log = call(f"reading the log of {job_id}", lambda: self._api.job_results(job_id))
         except ServiceError:
             return ""
-        return shortened(log.strip().rpartition("\n")[2])
+        return one_line(log.strip().rpartition("\n")[2])
 
     def cancel(self, job_id: str) -> None:
         try:

@@ -42,7 +42,7 @@ from qkforecast.qpinn.measuring import Corrections, Decoder
 from qkforecast.store import Record, Result, RunStore, to_json
 from qkforecast.studies import format_1
 from qkforecast.studies.hardware.options import PlanOptions
-from qkforecast.studies.hardware.plan import KIND, CurvePlan, Design, JobPlan, Plan, read_plan
+from qkforecast.studies.hardware.plan import KIND, CurvePlan, Design, JobPlan, KernelPlan, read_plan
 from qkforecast.studies.hardware.replay import CircuitIndex
 
 _SHOWN_WINDOWS = 120
@@ -253,7 +253,7 @@ def _split_arrays(split: Split) -> dict[str, np.ndarray]:
     return windows | {"mean": split.mean, "std": split.std, "columns": columns}
 
 
-def _stored_split(arrays: dict[str, np.ndarray], plan: Plan) -> Split:
+def _stored_split(arrays: dict[str, np.ndarray], plan: KernelPlan) -> Split:
     train, test = (Windows(*(arrays[f"{span}_{part}"] for part in _PARTS)) for span in _SPANS)
     columns = tuple(arrays["columns"].tolist())
     series = Series(np.empty((0, len(columns))), columns, name=plan.data)
@@ -354,7 +354,7 @@ def planned_corrections(mitigation: str) -> Corrections:
 class Frozen(FrozenJobs):
     """A kernel's plan."""
 
-    plan: Plan
+    plan: KernelPlan
     split: Split
     model: FrozenModel
 

@@ -183,7 +183,7 @@ class CurvePlan(JobPlan):
         return [Section("The plan", [Table(["Equation", self.system], rows, 2)])]
 
 
-class Plan(JobPlan):
+class KernelPlan(JobPlan):
     """A plan that measures a kernel, and what it should score.
 
     Attributes:
@@ -255,10 +255,10 @@ class Plan(JobPlan):
         ]
 
 
-def read_plan(store: RunStore) -> Plan | CurvePlan:
+def read_plan(store: RunStore) -> KernelPlan | CurvePlan:
     if KIND not in store.kinds():
         raise InputError(
             f"{store.folder} holds no plan. Make one with `qkforecast ibm plan --out DIR`."
         )
     stored = store.study(KIND)["plan"]
-    return (CurvePlan if "frames" in stored else Plan).checked(stored, store.path)
+    return (CurvePlan if "frames" in stored else KernelPlan).checked(stored, store.path)

@@ -49,7 +49,7 @@ from qkforecast.studies.hardware.frozen import (
 )
 from qkforecast.studies.hardware.method import LOADER_GATES
 from qkforecast.studies.hardware.options import PlanOptions
-from qkforecast.studies.hardware.plan import KIND, CurvePlan, Plan, read_plan
+from qkforecast.studies.hardware.plan import KIND, CurvePlan, KernelPlan, read_plan
 from qkforecast.studies.hardware.pricing import fitting_jobs, request_cost, total_cap
 from qkforecast.studies.hardware.replay import CircuitIndex
 from qkforecast.studies.hardware.search import Chosen, DesignSearch
@@ -63,7 +63,7 @@ def make_plan(
     out: str | Path | None = None,
     instance: str | None = None,
     notify: Notify = quiet,
-) -> Plan | CurvePlan:
+) -> KernelPlan | CurvePlan:
     """Tune in simulation, fit the experiment into the budget, and freeze it in `out`.
 
     A plan replaces the folder's earlier one only while none of that has been sent.
@@ -186,7 +186,7 @@ def _checked_probe(model: Model, split: Split) -> CircuitBatch:
     return probe
 
 
-def _sent_plan(store: RunStore, requests: set[str | None]) -> Plan | CurvePlan | None:
+def _sent_plan(store: RunStore, requests: set[str | None]) -> KernelPlan | CurvePlan | None:
     """The folder's plan if it is this one and under way; an error if another one is."""
     if KIND not in store.kinds():
         return None
@@ -262,7 +262,7 @@ def freeze_plan(
     design = design.changed(shots=priced["shots"])
     columns = split.series.columns
     weights = design.weights if len(design.weights) == len(columns) else (1,) * len(columns)
-    plan = Plan(
+    plan = KernelPlan(
         request=request,
         options=options,
         data=split.series.name,

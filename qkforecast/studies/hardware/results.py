@@ -17,7 +17,7 @@ from qkforecast.store import RunStore
 from qkforecast.studies import format_1
 from qkforecast.studies.hardware.bill import Bill, job_calibrations
 from qkforecast.studies.hardware.curve_results import CurveResults
-from qkforecast.studies.hardware.plan import KIND, CurvePlan, Plan, read_plan
+from qkforecast.studies.hardware.plan import KIND, CurvePlan, KernelPlan, read_plan
 from qkforecast.studies.hardware.status import JobStatus
 from qkforecast.studies.runner import Tally
 from qkforecast.studies.scoring import sections, tables, verdict
@@ -50,7 +50,7 @@ class HardwareResults(Results):
     kind = KIND
 
     def __init__(self, about: Description, store: RunStore, tally: Tally | None = None) -> None:
-        self.plan = Plan.checked(about["plan"], store.path)
+        self.plan = KernelPlan.checked(about["plan"], store.path)
         settings = self.plan.options.model_dump(mode="json")
         bare = {"settings": settings, "grid": {}, "notes": self.plan.notes}
         super().__init__(bare | about, store, tally)
@@ -269,7 +269,7 @@ def _tile_table(tiles: Sequence[Mapping[str, Any]]) -> Table:
     return Table(["qubits", "status", "agreement"], rows, 2, caption)
 
 
-def _calibration_table(plan: Plan, calibration: Mapping[str, Any]) -> Table:
+def _calibration_table(plan: KernelPlan, calibration: Mapping[str, Any]) -> Table:
     """One row per qubit of the best tile. A gate's error stands beside the first of its qubits."""
     rows, couplers = [], calibration["couplers"]
     for qubit, after in zip(plan.qubits, [*plan.qubits[1:], None], strict=True):
