@@ -60,7 +60,7 @@ class Outlook:
         self._kernel, self._sample = with_params(kernel, {"backend": "exact"}), sample
         self._inputs = kernel_inputs(kernel, sample.windows)
         self._terms: list[tuple[float, Floats]] = []
-        for channel in track(np.flatnonzero(weights), "Exact matrices"):
+        for channel in track(np.flatnonzero(weights).tolist(), "Exact matrices"):
             self._terms.append((weights[channel], self._kernel(self._inputs[channel])))
         self._matrix = np.sum([weight * matrix for weight, matrix in self._terms], axis=0)
         self._apart = ~np.tri(len(self._matrix), dtype=bool)

@@ -162,7 +162,7 @@ def _best_weights(
 ) -> list[Choice]:
     """With more than four channels, they are first ranked by how well each forecasts alone."""
     count = len(grams.matrices)
-    alone = np.eye(count) if count > WEIGHT_STEPS else []
+    alone = np.eye(count if count > WEIGHT_STEPS else 0)
     # How many there are does not depend on the ranking.
     weights = _weight_candidates(np.arange(count), max_channels)
     with Stage("Weighing the channels", len(alone) + len(weights), counts=False) as stage:

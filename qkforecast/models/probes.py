@@ -64,7 +64,7 @@ def _gram_error(
     if isinstance(kernel.resolved_backend, Exact):
         return 0.0
     ideal, exact = with_params(kernel, {"backend": "exact"}), np.zeros_like(gram)
-    for channel in track(np.flatnonzero(weights), "Exact matrices"):
+    for channel in track(np.flatnonzero(weights).tolist(), "Exact matrices"):
         exact += weights[channel] * np.asarray(ideal(inputs[channel]))
     return float(np.linalg.norm(gram - exact) / np.linalg.norm(exact))
 

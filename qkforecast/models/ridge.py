@@ -38,8 +38,9 @@ class GramRidge:
         size, count = self.targets.shape
         if count <= 1.5 * size:
             residuals = self._residuals(self.targets, alphas)
-            errors = np.vecdot(residuals, residuals, axis=1).reshape(len(alphas), horizons, -1)
-            return np.fmin(errors.sum(axis=2), np.inf)
+            errors = np.einsum("amt,amt->at", residuals, residuals)
+            # fmin turns NaN into inf.
+            return np.fmin(errors.reshape(len(alphas), horizons, -1).sum(axis=2), np.inf)
         # The residuals are R y, so for many targets their squares are ⟨RᵀR, y yᵀ⟩.
         operators = self._residuals(np.eye(size), alphas)
         blocks = self.targets.T.reshape(horizons, -1, size)

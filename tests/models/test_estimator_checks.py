@@ -39,7 +39,7 @@ ESTIMATORS = {
     "rbf": KernelForecaster(RBF()),
     "landmarks": KernelForecaster(RBF(), landmarks=60, grid={"length_scale": [1.0, 5.0]}),
     "averaged": KernelForecaster(RecencyKernel(decay=1), grid={"gamma": [0.1, 1.0]}, average=2),
-    "exact": KernelForecaster(FidelityKernel(JOINT), grid=SCALES),
+    "exact": KernelForecaster(FidelityKernel(JointAeRot())),
     "shots": KernelForecaster(FidelityKernel(JOINT, "shots"), grid={}),
     "projected": KernelForecaster(ProjectedKernel(JOINT), grid=SCALES),
     "auto": AutoForecaster(("persistence", "linear", "rbf")),
