@@ -2,7 +2,6 @@
 
 from functools import cache, lru_cache
 from math import ceil
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +11,7 @@ from qiskit.circuit import ParameterVector
 from qkforecast.circuits.feature_map import FeatureMap, unit_rows, window_rows
 from qkforecast.circuits.template import MAX_QUBITS, CircuitBatch, Loading, Template
 from qkforecast.errors import InputError, require_positive
+from qkforecast.parameters import Grid
 
 SCALES = (0.1, 0.15, 0.2, 0.3, 0.45, 0.7, 1.0, 1.5, 3.0)
 
@@ -38,7 +38,7 @@ class AeRot(FeatureMap):
         self.tolerance = tolerance
         self.loader_gates = loader_gates
 
-    def search_grid(self) -> dict[str, list[Any]]:
+    def search_grid(self) -> Grid:
         return {"scale": list(SCALES)}
 
     def encode(self, windows: ArrayLike) -> CircuitBatch:

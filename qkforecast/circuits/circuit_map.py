@@ -19,6 +19,7 @@ from qkforecast.circuits.inputs import Inputs, split_parameters
 from qkforecast.circuits.template import CircuitBatch, Loading, Template
 from qkforecast.errors import InputError, require_integer, require_positive
 from qkforecast.hashing import digest
+from qkforecast.parameters import Grid
 
 SCALES = (0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 1.0)
 
@@ -146,7 +147,7 @@ class CircuitMap(FeatureMap):
         twin.__setstate__(self.__getstate__() | {"_lowered": self._lowered})
         return twin
 
-    def search_grid(self) -> dict[str, list[Any]]:
+    def search_grid(self) -> Grid:
         """Scales for each input keep their proportions."""
         if np.ndim(self.scale) == 0:
             return {"scale": list(SCALES)}

@@ -29,7 +29,10 @@ class Formulas:
     ) -> None:
         self._formulas, self._parameters = list(formulas), list(parameters)
         self._column = column = {name: index for index, name in enumerate(parameters)}
-        expanded = {k: found for k, one in enumerate(formulas) if (found := _expanded(one))}
+        expanded = {}
+        for k, formula in enumerate(track(formulas, "Reading the angles")):
+            if found := _expanded(formula):
+                expanded[k] = found
         self._plain = np.array(list(expanded), dtype=int)
         self._others = [k for k in range(len(formulas)) if k not in expanded]
         self._starts = np.cumsum([0, *map(len, expanded.values())])[:-1]

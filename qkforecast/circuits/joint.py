@@ -2,7 +2,6 @@
 
 from functools import cache, lru_cache
 from math import ceil
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +13,7 @@ from qkforecast.arrays import Floats
 from qkforecast.circuits.feature_map import FeatureMap, channel_windows, unit_rows
 from qkforecast.circuits.template import MAX_QUBITS, CircuitBatch, Loading, Template
 from qkforecast.errors import require_fraction, require_integer, require_positive
+from qkforecast.parameters import Grid
 
 DECAYS = (0.03, 0.4, 0.8, 1.0)
 SCALES = (0.22, 0.33, 0.67, 2.0, 8.0)
@@ -57,7 +57,7 @@ class JointAeRot(FeatureMap):
         self.tolerance = tolerance
         self.loader_gates = loader_gates
 
-    def search_grid(self) -> dict[str, list[Any]]:
+    def search_grid(self) -> Grid:
         return {"decay": list(DECAYS), "scale": list(SCALES)}
 
     def encode(self, windows: ArrayLike) -> CircuitBatch:

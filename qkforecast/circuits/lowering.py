@@ -87,12 +87,14 @@ def assemble(
 ) -> QuantumCircuit:
     """The items as a circuit. Those of `parameters` that no item uses stay, in its phase."""
     circuit = QuantumCircuit(size)
+    bits = list(circuit.qubits)
     for operation, qubits in items:
         if isinstance(operation, GlobalPhaseGate):
             circuit.global_phase += operation.params[0]
-        else:
-            is_block = isinstance(operation, Block)
-            circuit.append(operation.operation if is_block else operation, qubits, copy=is_block)
+        elif isinstance(operation, Block):
+            circuit.append(operation.operation, qubits)
+        else:  # Qiskit's documented way past its checks, which these items have passed.
+            circuit._append(CircuitInstruction(operation, [bits[qubit] for qubit in qubits]))
     circuit.global_phase += sum(name for name in parameters if not circuit.has_parameter(name))
     return circuit
 

@@ -18,6 +18,7 @@ from qkforecast.circuits.formulas import Formulas
 from qkforecast.circuits.lowering import BASIS, MAX_QUBITS, Item
 from qkforecast.errors import InputError, require_integer, require_positive
 from qkforecast.hashing import digest
+from qkforecast.progress import Stage
 
 RX, RY, RZ, CX, CZ = range(len(BASIS))
 # The infidelity that a device's gates may have against a window's exact state.
@@ -75,6 +76,15 @@ class Template:
             _require_size(self.width)
         self.circuit = self._whole_circuit = circuit.copy()
         self.parameters: list[Parameter] = list(circuit.parameters)
+        with Stage("Reading the circuit", 5, counts=False) as stage:
+            with stage.part(1):
+                self._read(trim=trim)
+            with stage.part(4):
+                self._lower()
+        if verbatim:
+            self.barriers = list(range(len(self.gates)))
+
+    def _read(self, *, trim: bool) -> None:
         self._written = lowering.flatten(self.circuit)
         self._items = lowering.without_resets(self._written)
         self.needs_zeros = len(self._items) < len(self._written)
@@ -85,9 +95,6 @@ class Template:
         if self.num_qubits < self.width:
             self._items = lowering.restricted(self._items, self.qubits)
             self.circuit = lowering.assemble(self._items, self.num_qubits, self.parameters)
-        self._lower()
-        if verbatim:
-            self.barriers = list(range(len(self.gates)))
 
     def _lower(self) -> None:
         gates: list[tuple[int, int, int]] = []

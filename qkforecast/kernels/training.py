@@ -96,6 +96,10 @@ class Alignment:
     def ascent(self, steps: int = STEPS) -> list[list[float]]:
         """The weights after each step, or the start alone if no step gains."""
 
+        path: list[Floats] = []
+        # A step usually takes one evaluation, so those tell the time before any step is done.
+        stage = Stage("Training the weights", steps + 1, counts=False)
+
         def loss(weights: Floats) -> tuple[float, Floats]:
             try:
                 value, gradient = self.with_gradient(weights)
@@ -104,18 +108,13 @@ class Alignment:
                     raise
                 # Worse than any alignment, so that the line search steps back.
                 return 1.0, np.zeros_like(weights)
+            stage.reach(stage.done + 1, stage.done + 1 + steps - len(path))
             return -value, -np.nan_to_num(gradient, posinf=0.0, neginf=0.0)
 
-        path: list[Floats] = []
-        with Stage("Training the weights", steps) as stage:
-
-            def record(weights: Floats) -> None:
-                path.append(weights)
-                stage.advance()
-
+        with stage:
             options = {"maxiter": steps}
             minimize(
-                loss, self.start, jac=True, method="L-BFGS-B", callback=record, options=options
+                loss, self.start, jac=True, method="L-BFGS-B", callback=path.append, options=options
             )
         # Rounded, so that a stored weight is short and is the very one that ran.
         return np.round(path or [self.start], 6).tolist()

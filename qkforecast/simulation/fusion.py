@@ -90,7 +90,11 @@ def fuse(gates: Ints) -> list[Fused]:
 
 
 def qubits_of(mask: int) -> list[int]:
-    return [qubit for qubit in range(mask.bit_length()) if mask >> qubit & 1]
+    qubits = []
+    while mask:  # By its set bits, since a wide circuit's masks are long and nearly empty.
+        qubits.append((mask & -mask).bit_length() - 1)
+        mask &= mask - 1
+    return qubits
 
 
 def qubit_orders(first: Ints, second: Ints, size: int) -> list[Ints]:

@@ -19,7 +19,7 @@ from qiskit.circuit import ParameterVector
 from qkforecast.arrays import Complexes, Floats, Ints
 from qkforecast.circuits.template import BASIS, CircuitBatch, Template
 from qkforecast.errors import RunError
-from qkforecast.progress import track_blocks
+from qkforecast.progress import Stage, track_blocks
 from qkforecast.simulation.bases import bloch_vectors
 from qkforecast.simulation.fusion import Flip, Fused, Run, fuse, qubit_orders, qubits_of
 from qkforecast.simulation.gram import compared_rows
@@ -57,13 +57,13 @@ class ChainPlan:
 
     @classmethod
     def along(cls, template: Template, operations: list[Fused], sites: Ints) -> "ChainPlan":
-        size = len(sites)
+        size, places = len(sites), sites.tolist()
         # Each operation at most doubles the Schmidt rank of every cut that it crosses.
         crossings, splits, moved = np.zeros(size, dtype=np.int64), 0, 0
         for operation in operations:
-            own = np.sort(sites[qubits_of(operation.mask)])
+            own = sorted(places[qubit] for qubit in qubits_of(operation.mask))
             crossings[own[0] : own[-1]] += 1
-            span = int(own[-1] - own[0])
+            span = own[-1] - own[0]
             # It swaps a qubit over and back, and a longer parity is first gathered by CXs.
             splits += max(2 * span - len(own) + 1, 0) * (2 if len(own) > 2 else 1)
             moved |= span > 1
@@ -137,7 +137,8 @@ def chain_plan(template: Template) -> ChainPlan:
     _, first, second = template.gates.T
     operations, orders = fuse(template.gates), qubit_orders(first, second, template.num_qubits)
     plans = (ChainPlan.along(template, operations, np.argsort(order)) for order in orders)
-    return min(plans, key=lambda plan: plan.seconds)
+    with Stage("Ordering the qubits"):
+        return min(plans, key=lambda plan: plan.seconds)
 
 
 def chains(batch: CircuitBatch) -> Chains:

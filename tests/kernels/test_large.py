@@ -87,11 +87,11 @@ def test_a_large_repair_is_timed_on_a_corner_and_gives_the_same_matrix(monkeypat
     np.testing.assert_array_equal(found, expected)
 
 
-def test_training_counts_its_steps():
+def test_training_reports_from_its_first_evaluation():
     X = windows(20, 2)
     kernel = FidelityKernel(trainable(2))
     seen, _ = shares("Training the weights", lambda: train_kernel(kernel, X, X[:, 0], steps=4))
-    assert seen == [0.25, 0.5, 0.75, 1]
+    assert seen[0] == 1 / 5 and seen == sorted(seen) and 0.8 <= seen[-1] < 1
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_what_cannot_fit_is_refused_before_it_starts(monkeypatch, work, what):
     started = []
     with watch_progress(started.append), pytest.raises(InputError, match=f"{what}.* of memory"):
         work()
-    assert not started
+    assert {stage.label for stage in started} <= {"Reading the circuit", "Reading the angles"}
 
 
 def test_a_plan_is_refused_for_a_repair_that_a_plain_matrix_does_not_need(monkeypatch):
