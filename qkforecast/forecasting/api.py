@@ -16,7 +16,7 @@ from qkforecast.forecasting.plan import FEWEST_WINDOWS, Plan, load_series, make_
 from qkforecast.forecasting.result import MOST_NAMED, Forecast, named_columns
 from qkforecast.forecasting.spec import AUTO, ForecastSpec
 from qkforecast.models.blending import Blend
-from qkforecast.progress import track
+from qkforecast.progress import Stage, track
 from qkforecast.series.channels import Form, History, find_form
 from qkforecast.series.closures import find_closures
 from qkforecast.series.methods import SERIES_MODELS, SeriesModel
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 # The first fold's time, in those of a later fold, which keeps the settings that it found.
 _FIRST_FOLD = 4
+# The share of the time that goes to finding seasons, where window models are fitted.
+_EXAMINING = 0.12
 
 
 @takes_options(ForecastSpec)
@@ -49,14 +51,18 @@ def forecast(data: object, steps: int = 10, **options: object) -> Forecast:
     if not isinstance(chosen, dict) and spec.window is None:
         spec = spec.model_copy(update={"window": chosen.window_with(spec.params) or None})
     series, targets = load_series(data, spec)
-    plan, forms = _examined(series, targets, spec)
-    given, (series, closed_at_end, closure_notes) = series, _without_closures(series, forms)
-    skipped = len(given) - len(series)
-    if series is not given:
-        changes = {"steps": steps + skipped, "fill": spec.fill or "linear"}
-        plan, forms = _examined(series, targets, spec := spec.model_copy(update=changes))
-    models = _models(chosen, plan, series, forms)
-    (*tested, prediction), blend = _predicted(series.values, plan, forms, models)
+    with Stage(total=1) as stage:
+        stage.step = _EXAMINING if spec.blends or not isinstance(chosen, dict) else 0.5
+        plan, forms = _examined(series, targets, spec)
+        given, (series, closed_at_end, closure_notes) = series, _without_closures(series, forms)
+        skipped = len(given) - len(series)
+        if series is not given:
+            changes = {"steps": steps + skipped, "fill": spec.fill or "linear"}
+            plan, forms = _examined(series, targets, spec := spec.model_copy(update=changes))
+        stage.advance(stage.step)
+        stage.step = 1 - stage.done
+        models = _models(chosen, plan, series, forms)
+        (*tested, prediction), blend = _predicted(series.values, plan, forms, models)
     columns = series.columns[:targets]
     rows = list(_score_rows(series, plan, tested))
     notes = (

@@ -3,6 +3,7 @@
 from math import floor, log10
 
 from matplotlib.figure import Figure
+from matplotlib.scale import LogTransform
 from matplotlib.ticker import LogFormatter, LogFormatterSciNotation
 
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -21,10 +22,11 @@ class _ShortLog(LogFormatter):
 
 
 def label_log_axes(figure: Figure) -> None:
-    """Those that still have Matplotlib's own labels."""
+    """Those of base 10 that still have Matplotlib's own labels."""
     for axes in figure.axes:
         for axis in (axes.xaxis, axes.yaxis):
-            if axis.get_scale() != "log":
+            scale = axis.get_transform()
+            if not isinstance(scale, LogTransform) or scale.base != 10:
                 continue
             if isinstance(axis.get_major_formatter(), LogFormatterSciNotation):
                 axis.set_major_formatter(_ShortLog())

@@ -80,7 +80,7 @@ def to_series(table: Table, name: str, options: ReadOptions) -> Series:
     if rows.times is None:
         if options.resample:
             raise InputError("There is no time column to resample by. Name one with --time.")
-        places = np.empty(len(rows.members), np.intp)
+        places: Ints = np.empty(len(rows.members), np.intp)
         for own in _rows_of_members(rows.members).values():
             places[own] = np.arange(len(places[own]))
         notes.append("There is no time column, so the rows are taken as equally spaced.")

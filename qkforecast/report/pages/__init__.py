@@ -1,1 +1,1 @@
-"""One module for each kind of study. Its `sections(store)` draws the stored results."""
+"""Figures that several studies share."""
