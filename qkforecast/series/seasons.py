@@ -227,7 +227,7 @@ def _test(values: Floats, cycle: Cycle) -> tuple[float, float]:
     gaps_before = np.concatenate([[0], np.isnan(steady).cumsum()])
     while True:
         whole = gaps_before[lags + 1 :] == gaps_before[: -lags - 1]
-        rows = np.count_nonzero(whole)
+        rows = int(np.count_nonzero(whole))
         if lags == 1 or 2 * rows > len(whole):
             break
         lags //= 2
