@@ -95,7 +95,8 @@ def _table(noise: Noise, request: Overlaps, line: Line) -> Floats:
             for rows in own:
                 stage.step = len(outcomes) * (rows.stop - rows.start)
                 effects = _halves(noise, _rows(request.left, rows), line, request.folds, outcomes)
-                np.matmul(effects, states.T, out=table[:, rows, columns])
+                skipped = max(rows.start - columns.start, 0) if symmetric else 0
+                np.matmul(effects, states[skipped:].T, out=table[:, rows, columns][..., skipped:])
                 del effects  # Or two blocks would be held at once.
                 stage.advance(stage.step)
             del states

@@ -98,7 +98,7 @@ def evolve(
     size, runs = states.shape[1], len(schedule.run_starts) - 1
     work = _Work(*room((_place(size),), (runs, 16)), np.empty((16, 16), np.int64))
     step = LANES * max(1, _NUMBERS_PER_CALL // (LANES * size * runs))
-    with Stage("Density matrices", len(states)) as stage:
+    with Stage(total=len(states)) as stage:
         stage.step = step
         for first in range(0, len(states), step):
             end = min(first + step, len(states))
