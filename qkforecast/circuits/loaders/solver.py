@@ -10,7 +10,8 @@ valley that it is in (geodesic acceleration). Angles are held as their cosines a
 """
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from qkforecast.arrays import Floats
 from qkforecast.circuits.loaders.normal_equations import System, factorise, least_squares
 from qkforecast.compiled import compiled
 from qkforecast.memory import require_memory
+from qkforecast.progress import Stage
 from qkforecast.traced import (
     LANES,
     Array,
@@ -44,6 +46,8 @@ _LENGTHS = (0, 0.1, 0.25, 0.5, 0.75, 1, 1.4, 2)
 _DAMPING_FACTORS = (8.0, 5.0, 3.0, 2.0, 1.3, 0.6, 0.3, 0.2)
 # A circuit with more angles than this for each amplitude is steered by those in its middle.
 _MAX_ANGLES_PER_AMPLITUDE = 8
+# Progress moves after about this many multiplications.
+_PRODUCTS_PER_CALL = 2**33
 
 
 class _Program(NamedTuple):
@@ -143,7 +147,15 @@ class Solver:
         origins, turns = np.zeros((2, size)), np.empty((steps, 2))
         origins[0, 0], origins[1], trials[:] = 1, target, self._starts(start)
         work = _Work(origins, turns, trials, states, errors, np.empty(size), moves)
-        _descend(self._program, work, System(*system), np.empty(_MAX_ITERATIONS), tolerance)
+        history = np.empty((_MAX_ITERATIONS, 2))
+        descend = partial(_descend, self._program, work, System(*system), history, tolerance)
+        step = max(1, _PRODUCTS_PER_CALL // (size * (LANES * panels) ** 2))
+        if not descend(0, step):
+            with Stage("Steps of one fit", step + _PATIENCE) as stage:
+                for done in count(step, step):
+                    stage.reach(done, done + max(step, _PATIENCE))
+                    if descend(done, done + step):
+                        break
         angles = np.arctan2(turns[:, 1], turns[:, 0])[self._places]
         return self._signs * angles, origins
 
@@ -158,33 +170,40 @@ class Solver:
 
 @compiled(error_model="numpy", _nrt=False)
 def _descend(
-    program: _Program, work: _Work, system: System, history: Floats, tolerance: float
-) -> None:
-    """Improve the best of the trials, and leave the halves' ends in place of their origins.
+    program: _Program,
+    work: _Work,
+    system: System,
+    history: Floats,
+    tolerance: float,
+    first: int,
+    end: int,
+) -> bool:
+    """Run these iterations, noting each one's error and damping. Say whether the fit has ended.
 
-    The last digits take an iteration or two, so the search goes on well below `tolerance` for
-    as long as it is fast.
+    If it has, the halves' ends take the place of their origins. The last digits take an iteration
+    or two, so the search goes on well below `tolerance` for as long as it is fast.
     """
-    _sweep(program, work)
-    damping = 0.1
-    for iteration in range(_MAX_ITERATIONS):
+    if first == 0:
+        _sweep(program, work)
+    for iteration in range(first, end):
         _compare(program, work)
         best = 0
         for lane in range(LANES):
             if work.errors[0, lane] < work.errors[0, best]:
                 best = lane
-        history[iteration] = error = work.errors[0, best]
-        if error <= 1e-12 and error <= tolerance / 100:
-            break
-        if iteration and history[iteration - 1] / 2 < error < tolerance / 10:
-            break
-        if iteration >= _PATIENCE and error > _STALLED * history[iteration - _PATIENCE]:
-            break
-        if iteration:
-            damping *= _DAMPING_FACTORS[best]
-        if iteration + 1 < _MAX_ITERATIONS:
-            _propose(program, work, system, best, damping * error + 1e-13)
-    _finish(work, best)
+        error = work.errors[0, best]
+        damping = history[iteration - 1, 1] * _DAMPING_FACTORS[best] if iteration else 0.1
+        history[iteration, 0], history[iteration, 1] = error, damping
+        if (
+            (error <= 1e-12 and error <= tolerance / 100)
+            or (iteration > 0 and history[iteration - 1, 0] / 2 < error < tolerance / 10)
+            or (iteration >= _PATIENCE and error > _STALLED * history[iteration - _PATIENCE, 0])
+            or iteration + 1 == len(history)
+        ):
+            _finish(work, best)
+            return True
+        _propose(program, work, system, best, damping * error + 1e-13)
+    return False
 
 
 @traced

@@ -73,6 +73,15 @@ def solve_damped(system, shift, wanted, solution):
     traced_least_squares(system, wanted, solution)
 
 
+def test_a_long_fit_shows_its_steps_and_gives_the_same_angles(monkeypatch, watching):
+    window, loader, seen = awkward_windows(5, 1)[1], brick(5, patterns.pattern(5, 14)), []
+    whole = loader.fit(window, 1e-4, [0])
+    monkeypatch.setattr("qkforecast.circuits.loaders.solver._PRODUCTS_PER_CALL", 1)
+    with watching("Steps of one fit", lambda done, total: seen.append(done)):
+        assert loader.fit(window, 1e-4, [0]).values.tolist() == whole.values.tolist()
+    assert seen[:3] == [1, 2, 3]
+
+
 def test_a_fit_that_cannot_be_held_is_refused(monkeypatch):
     monkeypatch.setattr("qkforecast.memory.total_memory", lambda: 2**20)
     with pytest.raises(InputError, match=r"Fitting 410 angles .* fewer loader_gates"):
