@@ -1,18 +1,21 @@
 """How this package uses Numba."""
 
 from functools import partial
+from typing import Any
 
 from numba import njit
 from numba.core import event
 
 from qkforecast.progress import Stage
 
+# A type checker takes the wrong one of `njit`'s overloads through `partial`.
+_njit: Any = njit
 # Without the interpreter's lock, progress is shown and workers are fed during a long loop.
-compiled = partial(njit, cache=True, nogil=True, no_cfunc_wrapper=True)
+compiled = partial(_njit, cache=True, nogil=True, no_cfunc_wrapper=True)
 # For a function that only compiled code calls, and that neither makes nor returns an array. With
 # no entry for Python and no reference counts, it takes a fraction of the time to compile.
 inner = partial(
-    njit, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", _nrt=False
+    _njit, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", _nrt=False
 )
 
 

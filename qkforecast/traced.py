@@ -7,6 +7,9 @@ code compiles several times as fast as Numba's own. What must wait for the data 
 
 Arrays are C-contiguous, of float64 or int64, and take no negative index. A float array that is
 indexed on all axes but the last gives lanes, so that axis must be `LANES` long.
+
+Numba's cache watches only the file of the compiled caller. Touch that after editing traced code
+elsewhere.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -195,14 +198,16 @@ def traced(function: Callable[..., None]) -> Callable[..., None]:
                 assert kind.layout == "C" and kind.dtype in (types.float64, types.int64)
                 array = context.make_array(kind)(context, builder, code)
                 return Array(array.data, [*map(Value, cgutils.unpack_tuple(builder, array.shape))])
-            if not isinstance(kind, types.BaseTuple):
-                return Value(code)
-            parts = map(stand_in, kind, cgutils.unpack_tuple(builder, code))
-            return kind.instance_class(*parts) if isinstance(kind, types.BaseNamedTuple) else parts
+            if isinstance(kind, types.NamedTuple | types.NamedUniTuple):
+                return kind.instance_class(*stand_ins(kind, code))
+            return Value(code)
+
+        def stand_ins(kinds: Any, codes: Any) -> Iterator[Any]:
+            return map(stand_in, kinds, cgutils.unpack_tuple(builder, codes))
 
         token = _builder.set(builder)
         try:
-            function(*stand_in(signature.args[0], arguments[0]))
+            function(*stand_ins(signature.args[0], arguments[0]))
         finally:
             _builder.reset(token)
 

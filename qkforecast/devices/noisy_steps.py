@@ -17,11 +17,9 @@ from qkforecast.devices.noise import Noise, PauliError
 from qkforecast.devices.steps import Part, Step, ideal_channel, standard_gate
 from qkforecast.devices.suppression import as_executed
 from qkforecast.devices.twirling import twirled
+from qkforecast.simulation.channel_order import ONE_QUBIT, TWO_QUBIT, Z_ROTATION
 from qkforecast.simulation.channels import (
     IDENTITIES,
-    ONE_QUBIT,
-    TWO_QUBIT,
-    Z_ROTATION,
     ChannelCircuit,
     sparse_factors,
     swapped,
@@ -96,6 +94,7 @@ def _pieces(item: _Item, line: Sequence[int], noise: Noise) -> list[_Piece]:
 
 
 def _sparse(places: tuple[int, ...], channel: Floats) -> list[_Piece]:
+    pieces: list[tuple[tuple[int, ...], Floats]]
     if len(places) == 1:
         pieces = [(places, channel)]
     else:

@@ -16,6 +16,7 @@ import numpy as np
 from qkforecast.arrays import Floats
 from qkforecast.compiled import compiled
 from qkforecast.progress import Stage
+from qkforecast.simulation.channel_order import Schedule
 from qkforecast.traced import (
     LANES,
     Array,
@@ -34,25 +35,6 @@ from qkforecast.traced import (
 ROUNDING = 1e-14
 # Progress moves after about this many numbers have been through a channel.
 _NUMBERS_PER_CALL = 2**28
-
-
-class Schedule(NamedTuple):
-    """The order of the work, which depends on no channel's entries.
-
-    Attributes:
-        gates: (gates, 3) rows of a two-qubit channel's index, its lower and its higher qubit.
-        groups: (groups, 3) rows of a group's first gate, its end, and its qubits' bits in a state's
-            index. A group runs whole on one slice of the state, which stays in cache.
-        singles: One-qubit channels by their index, and Z rotations as -1 - column, run after run.
-            A run is all that one qubit meets before its next gate. The first runs are those at
-            the start of each qubit, and two more follow each gate.
-        run_starts: Where each run starts in `singles`, and where the last ends.
-    """
-
-    gates: Any
-    groups: Any
-    singles: Any
-    run_starts: Any
 
 
 class _Channels(NamedTuple):
@@ -96,7 +78,8 @@ def evolve(
     tables = singles, sources, weights, widths, np.cos(angles), np.sin(angles)
     channels = _Channels(*map(np.ascontiguousarray, tables))
     size, runs = states.shape[1], len(schedule.run_starts) - 1
-    work = _Work(*room((_place(size),), (runs, 16)), np.empty((16, 16), np.int64))
+    state, matrices = room((_place(size),), (runs, 16))
+    work = _Work(state, matrices, np.empty((16, 16), np.int64))
     step = LANES * max(1, _NUMBERS_PER_CALL // (LANES * size * runs))
     with Stage(total=len(states)) as stage:
         stage.step = step
@@ -215,9 +198,9 @@ def _apply(
     near, far = (_place(integer(1) << 2 * qubit) for qubit in (low, high))
     state, width = work.state, channels.widths[which]
     for term in span(0, width):
-        for row in span(0, 16):
-            source = channels.sources[which, row, term]
-            work.reads[term, row] = (source & 3) * near + (source >> 2) * far
+        for entry in span(0, 16):
+            source = channels.sources[which, entry, term]
+            work.reads[term, entry] = (source & 3) * near + (source >> 2) * far
     for index in subsets(inside ^ integer(3) << 2 * low ^ integer(3) << 2 * high):
         here, sums = state.offset(_place(corner + index)), registers(16)
         for term in span(0, width):

@@ -5,20 +5,16 @@ qubit 0 as the lowest digit, which is Qiskit's order for `PTM`. An effect is its
 Tr(PE) / 2**n, so that a probability is one dot product.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from math import exp
 
 import numpy as np
 
 from qkforecast.arrays import Complexes, Floats, Ints
-from qkforecast.simulation.channel_loop import ROUNDING, Schedule, evolve
+from qkforecast.simulation.channel_loop import ROUNDING, evolve
+from qkforecast.simulation.channel_order import Z_ROTATION, schedule
 
-ONE_QUBIT, TWO_QUBIT, Z_ROTATION = range(3)
 ZERO_STATE = np.array([1.0, 0.0, 0.0, 1.0])
-# Eight states of this many qubits take a quarter of a megabyte, which a core's own cache holds.
-_CACHED_QUBITS = 6
 IDENTITIES = {size: np.eye(size) for size in (4, 16)}
 _PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 _BASES = {2: _PAULIS, 4: np.array([np.kron(high, low) for high in _PAULIS for low in _PAULIS])}
@@ -114,8 +110,8 @@ class ChannelCircuit:
         return pulled
 
     def _run(self, angles: Floats, factors: Floats, states: Floats) -> Floats:
-        schedule = _schedule(self.ops.tobytes(), factors.shape[1])
-        evolve(schedule, self.singles, self.doubles, angles, factors, states)
+        order = schedule(self.ops.tobytes(), factors.shape[1])
+        evolve(order, self.singles, self.doubles, angles, factors, states)
         return states
 
 
@@ -125,57 +121,3 @@ def outcome_probabilities(states: Floats, effects: Floats) -> Floats:
     for qubit, effect in enumerate(effects):
         table = effect @ table.reshape(len(states), -1, 4, 2**qubit)
     return table.reshape(len(states), -1)
-
-
-@lru_cache(maxsize=128)
-def _schedule(ops: bytes, qubits: int) -> Schedule:
-    """By the bytes of the ops, which another level of noise leaves as they are."""
-    gates: list[tuple[int, int, int]] = []
-    runs: list[list[int]] = [[] for _ in range(qubits)]
-    latest = runs.copy()
-    for kind, qubit, index, other in np.frombuffer(ops, np.int64).reshape(-1, 4).tolist():
-        if kind == TWO_QUBIT:
-            gates.append((index, qubit, other))
-            latest[qubit], latest[other] = [], []
-            runs += [latest[qubit], latest[other]]
-        else:
-            latest[qubit].append(index if kind == ONE_QUBIT else -1 - index)
-    order, groups = [], []
-    for own, members in _groups([gate[1:] for gate in gates], qubits):
-        groups.append((len(order), len(order) + len(members), sum(3 << 2 * q for q in own)))
-        order += members
-    runs[qubits:] = [runs[qubits + 2 * gate + side] for gate in order for side in (0, 1)]
-    return Schedule(
-        np.array([gates[gate] for gate in order], np.int64).reshape(-1, 3),
-        np.array(groups, np.int64).reshape(-1, 3),
-        np.array([single for run in runs for single in run], np.int64),
-        np.cumsum([0, *map(len, runs)]),
-    )
-
-
-def _groups(pairs: list[tuple[int, int]], qubits: int) -> Iterator[tuple[set[int], list[int]]]:
-    """Sets of a few qubits, each with the numbers of the gates that can then run on them alone."""
-    waiting = dict(enumerate(pairs))
-    while waiting:
-        seeds = [range(low, low + _CACHED_QUBITS) for low in range(qubits - _CACHED_QUBITS + 1)]
-        found = (_runnable(waiting, set(seed)) for seed in [*seeds, ()])
-        own, members = max(found, key=lambda group: len(group[1]))
-        for gate in members:
-            del waiting[gate]
-        # Further qubits lengthen each pass, and the lowest lie nearest in memory.
-        spare = [qubit for qubit in range(qubits) if qubit not in own]
-        yield own.union(spare[: _CACHED_QUBITS - len(own)]), members
-
-
-def _runnable(waiting: dict[int, tuple[int, int]], own: set[int]) -> tuple[set[int], list[int]]:
-    """The gates that can run on the qubits `own`, which grow as long as there is room."""
-    members, blocked = [], set[int]()
-    for gate, pair in waiting.items():
-        if blocked.isdisjoint(pair) and len(own.union(pair)) <= _CACHED_QUBITS:
-            own.update(pair)
-            members.append(gate)
-        else:
-            blocked.update(pair)
-            if own and own <= blocked:
-                break
-    return own, members

@@ -17,10 +17,8 @@ from qiskit.circuit.library import CXGate, CZGate, RXGate, RYGate
 from qkforecast.arrays import Floats, Ints
 from qkforecast.circuits.template import CX, CZ, RZ, Template
 from qkforecast.progress import track, track_blocks
+from qkforecast.simulation.channel_order import ONE_QUBIT, TWO_QUBIT, Z_ROTATION
 from qkforecast.simulation.channels import (
-    ONE_QUBIT,
-    TWO_QUBIT,
-    Z_ROTATION,
     ZERO_STATE,
     ChannelCircuit,
     swapped,

@@ -4,10 +4,8 @@ from qiskit.circuit.library import CZGate, ECRGate, RZGate
 from qiskit.quantum_info import PTM, random_quantum_channel
 
 from qkforecast.simulation import channel_loop
+from qkforecast.simulation.channel_order import ONE_QUBIT, TWO_QUBIT, Z_ROTATION
 from qkforecast.simulation.channels import (
-    ONE_QUBIT,
-    TWO_QUBIT,
-    Z_ROTATION,
     ChannelCircuit,
     depolarising_channel,
     relaxation_channel,
