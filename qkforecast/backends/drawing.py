@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache, partial
+from math import prod
 
 import numpy as np
 
@@ -61,7 +62,7 @@ def draw(
 
 def _draw_outcomes(table: Floats, shots: int, seed: int) -> None:
     generator = np.random.default_rng(seed)
-    for rows in track_blocks(len(table), _BLOCK_ENTRIES // table[0].size, _LABEL):
+    for rows in track_blocks(len(table), _BLOCK_ENTRIES // prod(table.shape[1:]), _LABEL):
         chances = table[rows] / table[rows].sum(axis=-1, keepdims=True)
         table[rows] = generator.multinomial(shots, chances) / shots
 
@@ -72,7 +73,7 @@ def _draw_pairs(tables: Floats, shots: int, samplers: list[Sampler], *, mirror: 
     Each outcome is drawn from the shots that those before it left.
     """
     outcomes, height, width = tables.shape
-    for rows in track_blocks(height, (1 + mirror) * _BLOCK_ENTRIES // width, _LABEL):
+    for rows in track_blocks(height, (1 + mirror) * _BLOCK_ENTRIES // max(width, 1), _LABEL):
         columns = slice(rows.start if mirror else 0, width)
         measured = _upper_entries(rows.stop - rows.start, width - rows.start) if mirror else ...
         shots_left: Floats | None = None

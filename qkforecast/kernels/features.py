@@ -12,7 +12,8 @@ from qkforecast.arrays import Floats, Ints
 from qkforecast.backends.requests import Estimate, Measurements, Request
 from qkforecast.circuits.template import CircuitBatch
 from qkforecast.errors import InputError, RunError, require_integer
-from qkforecast.kernels.quantum import COMPARED_WINDOWS, QuantumKernel, raw_fidelity
+from qkforecast.kernels.measured import COMPARED_WINDOWS, raw_fidelity
+from qkforecast.kernels.quantum import QuantumKernel
 from qkforecast.kernels.size import require_matrices
 from qkforecast.kernels.tunable import Gram
 from qkforecast.simulation.bases import AXES

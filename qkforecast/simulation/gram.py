@@ -25,7 +25,7 @@ def fidelities(left: Complexes, right: Complexes | None = None) -> Floats:
     """|⟨left_i|right_j⟩|². Without `right`, half the products give the symmetric matrix."""
     kets, mirror = left if right is None else right, right is None
     result = np.empty((len(left), len(kets)))
-    step = _TILE * max(1, _BLOCK_PRODUCTS // (_TILE * kets.size))
+    step = _TILE * max(1, _BLOCK_PRODUCTS // (_TILE * kets.size or 1))
     if left.shape[1] >= _LONG:
         for rows in compared_rows(result, step, mirror):
             _fill_long(left, kets, result, rows, mirror)

@@ -53,3 +53,10 @@ def test_the_shots_that_tune_a_paid_run_are_numpys_in_the_order_of_the_pairs():
     generator = np.random.default_rng(request_seed(Shots(300, seed=4), 4, request))
     expected = generator.binomial(300, Exact().overlaps(request).value[0][upper]) / 300
     np.testing.assert_array_equal(backend.overlaps(request).value[0][upper], expected)
+
+
+@pytest.mark.parametrize("backend", [Exact(), Shots()], ids=str)
+def test_a_batch_without_rows_gives_a_matrix_without_entries(backend):
+    batch = AeRot().encode(np.ones((3, 8)))
+    assert backend.answer(Overlaps(batch[:0])).value.shape == (1, 0, 0)
+    assert backend.answer(Overlaps(batch, batch[:0])).value.shape == (1, 3, 0)
