@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
 from functools import cached_property
 from typing import Any, Self
 
@@ -26,6 +25,7 @@ from qkforecast.identity import Identity
 from qkforecast.kernels.quantum import QuantumKernel
 from qkforecast.models.base import Forecaster, TunedSettings
 from qkforecast.models.options import ModelOptions
+from qkforecast.models.side import Side
 from qkforecast.parameters import components, has_params, short_name
 
 # A study sets these itself, or they are the parts that hold the settings.
@@ -41,14 +41,6 @@ _NOT_SETTINGS = {
     "settings",
     "template",
 }
-
-
-class Side(StrEnum):
-    """Where a model stands in a verdict. One that is only partly ours to run stands on neither."""
-
-    QUANTUM = "quantum"
-    CLASSICAL = "classical"
-    NEITHER = "neither"
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,11 @@ from qkforecast.progress import track
 from qkforecast.settings import takes_options
 from qkforecast.studies.scoring.comparison import Comparison
 from qkforecast.studies.scoring.planner import Planner
-from qkforecast.studies.scoring.results import Results
+from qkforecast.studies.scoring.results import CompareResults, Results
 from qkforecast.studies.scoring.spec import CompareSpec
 from qkforecast.studies.study import Study
 
 _DEFAULTS = CompareSpec.model_construct()
-
-
-class CompareResults(Results):
-    kind = "compare"
 
 
 @takes_options(CompareSpec)

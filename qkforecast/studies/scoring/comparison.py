@@ -12,7 +12,8 @@ from qkforecast.data.systems import SYSTEMS
 from qkforecast.errors import InputError, blaming
 from qkforecast.files import user_path
 from qkforecast.models.catalog import find_models
-from qkforecast.models.model import Model, Side
+from qkforecast.models.model import Model
+from qkforecast.models.side import Side
 from qkforecast.studies.scoring.backends import Backends, NamedBackend, chosen_defaults
 from qkforecast.studies.scoring.layout import Layout
 from qkforecast.studies.scoring.planner import Planner

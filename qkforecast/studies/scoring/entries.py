@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qkforecast.diagnostics.interval import Interval
-from qkforecast.models.model import Side
+from qkforecast.models.side import Side
 from qkforecast.parameters import short_name
 from qkforecast.progress import track
 from qkforecast.store import RunStore

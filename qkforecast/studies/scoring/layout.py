@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from qkforecast.models.model import Side
+from qkforecast.models.side import Side
 from qkforecast.studies.tasks import Task
 from qkforecast.wording import shown
 

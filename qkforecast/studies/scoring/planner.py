@@ -14,8 +14,9 @@ from qkforecast.errors import InputError
 from qkforecast.hashing import digest
 from qkforecast.kernels.mitigation import Mitigation
 from qkforecast.memory import require_memory
-from qkforecast.models.model import Model, Side
+from qkforecast.models.model import Model
 from qkforecast.models.options import ModelOptions
+from qkforecast.models.side import Side
 from qkforecast.progress import track
 from qkforecast.settings import Needs
 from qkforecast.studies import format_1

@@ -12,7 +12,7 @@ from qkforecast.report.sections import Findings, Section
 from qkforecast.store import RunStore
 from qkforecast.studies import format_1
 from qkforecast.studies.runner import Tally
-from qkforecast.studies.scoring import entries, figures, grams, sections, tables, verdict
+from qkforecast.studies.scoring import entries, figures, kept_grams, sections, tables, verdict
 from qkforecast.studies.scoring.layout import Cell
 from qkforecast.studies.study import Description, StudyResults
 from qkforecast.wording import counted
@@ -57,7 +57,7 @@ class Results(StudyResults):
         settings = about.get("settings", {})
         self.is_held = settings.get("hold_settings", False)
         kept = self.cells if settings.get("keep_grams") else ()
-        self.grams = list(grams.read_grams(kept, store, self.missing, about))
+        self.grams = list(kept_grams.read_grams(kept, store, self.missing, about))
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
@@ -161,7 +161,7 @@ class Results(StudyResults):
         return [[row if row["horizon"] is None else row | names for row in self.rows]]
 
     def further_files(self) -> dict[str, bytes]:
-        return grams.gram_files(self.kind, self.grams)
+        return kept_grams.gram_files(self.kind, self.grams)
 
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
@@ -171,3 +171,7 @@ class Results(StudyResults):
     def to_csv(self, path: str | Path) -> Path:
         """Write the rows. A file at `path` is replaced only if it is as qkforecast wrote it."""
         return write_csv(path, self.tables()[0])
+
+
+class CompareResults(Results):
+    kind = "compare"
