@@ -117,7 +117,7 @@ class Recipe:
         per_stage = max(16, ansatz.num_weights // (8 * variables) + 1)
         points = min((4 if device else 15) * per_stage, MAX_POINTS) if stages else 50
         steps = (
-            (150 if device else 40) if stages else 2000 if optimizer == "spsa" and exact else 200
+            (150 if device else 50) if stages else 2000 if optimizer == "spsa" and exact else 200
         )
         recipe = cls(
             ansatz,

@@ -52,10 +52,10 @@ def shift_changes(batch: CircuitBatch, diagonals: Floats, columns: Ints, shift: 
     found = np.empty((len(batch), len(diagonals), len(columns)))
     for rows in _parts(batch, weights.shape[1]):
         run = Simulation(batch[rows], diagonals)
-        states, slopes = run.states().view(np.float64).T, run.state_jacobian()[columns]
-        first = 2 * weights @ (slopes * states)
-        turned = 4 * weights @ np.square(slopes, out=slopes)
-        found[rows] = (np.sin(shift) * first + np.sin(shift / 2) ** 2 * (turned - run.values.T)).T
+        moved = run.state_jacobian()
+        moved += run.states().view(np.float64).T / (2 * np.tan(shift / 2))
+        means = (2 * np.sin(shift / 2)) ** 2 * weights @ np.square(moved, out=moved)
+        found[rows] = (means[columns] - run.values.T).T
     return found
 
 
