@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from qkforecast.errors import require_integer
+from qkforecast.progress import Stage, track
 from qkforecast.report.export import Row
 from qkforecast.report.sections import Section
 from qkforecast.store import RunStore
@@ -38,9 +39,9 @@ class Reproduction(PaperResults):
     def __init__(self, about: Description, store: RunStore, tally: Tally | None = None) -> None:
         super().__init__(about, store, tally)
         self.seeds: int = about["seeds"]
-        self.parts = {
-            name: Benchmark({"title": name, **part}, store) for name, part in about.get("parts", ())
-        }
+        self.parts: dict[str, Benchmark] = {}
+        for name, part in track(about.get("parts", ()), "Reading experiments"):
+            self.parts[name] = Benchmark({"title": name, **part}, store)
         self.is_finished = bool(self.parts) and all(one.is_finished for one in self.parts.values())
 
     def judge(self) -> dict[str, list[Claim]]:
@@ -80,7 +81,8 @@ def reproduce_kernel(
 
 def plan_reproduction(seeds: int = PAPER_SEEDS) -> Study[Reproduction]:
     seeds = require_integer("seeds", seeds, 1, MAX_SEEDS)
-    experiments = design(seeds)
+    with Stage("Planning the experiments"):
+        experiments = design(seeds)
 
     def probes(store: RunStore) -> list[Task]:
         return [task for one in experiments.values() for task in one.probes(store)]

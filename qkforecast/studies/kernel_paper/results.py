@@ -10,6 +10,7 @@ from qkforecast.arrays import Floats
 from qkforecast.diagnostics.gain import GainAnalysis
 from qkforecast.diagnostics.interval import Interval
 from qkforecast.errors import InputError, require_integer, unknown_name
+from qkforecast.models.model import Side
 from qkforecast.parameters import short_name
 from qkforecast.report.export import Row
 from qkforecast.report.pages.kernel import mechanism
@@ -19,6 +20,8 @@ from qkforecast.store import RunStore
 from qkforecast.studies.claims import UNFINISHED
 from qkforecast.studies.runner import Tally
 from qkforecast.studies.scoring import verdict
+from qkforecast.studies.scoring.entries import KIND, Entry
+from qkforecast.studies.scoring.layout import Cell
 from qkforecast.studies.scoring.scores import Score
 from qkforecast.studies.study import Description, StudyResults
 from qkforecast.wording import listed
@@ -117,13 +120,14 @@ class Benchmark(StudyResults):
         """One for each model and horizon. `r2_std` is the spread over seeds."""
         rows = []
         for model, scores in self.r2.items():
+            backend = self.about.get("backends", {}).get(model)
+            side = Side.QUANTUM if backend else Side.CLASSICAL
+            cell = Cell(KIND, model, side, backend, {}, self.about["fits"][model])
             for horizon, time, values in zip(self.horizons, self.times, scores.T, strict=True):
-                mean = self.score(model, horizon)
-                rows.append(
-                    {"model": model, "horizon": horizon, "time": float(time), "seeds": len(values)}
-                    | {"r2": mean.mean, "r2_low": mean.low, "r2_high": mean.high}
-                    | {"r2_std": float(values.std(ddof=1)) if len(values) > 1 else None}
-                )
+                spread = float(values.std(ddof=1)) if len(values) > 1 else None
+                figures = {"time": float(time), "r2_std": spread}
+                entry = Entry(cell, horizon, self.score(model, horizon), len(values), figures, {})
+                rows.append(entry.row())
         return rows
 
     def gain(self, model: str, rival: str, horizon: int, tail: int | None = None) -> GainAnalysis:

@@ -14,6 +14,7 @@ from qkforecast.files import user_path
 from qkforecast.kernels.mitigation import Mitigation
 from qkforecast.models.catalog import require_settings
 from qkforecast.models.model import Model, Side
+from qkforecast.progress import track
 from qkforecast.qpinn.measuring import Corrections
 from qkforecast.qpinn.model import QPINN
 from qkforecast.settings import Needs, read_toml, takes_options
@@ -24,8 +25,8 @@ from qkforecast.studies.scoring.layout import describe_point
 from qkforecast.studies.scoring.planner import Planner
 from qkforecast.studies.scoring.spec import FitOptions
 from qkforecast.studies.study import Study
-from qkforecast.studies.sweep.depth import DepthPlanner
 from qkforecast.studies.sweep.results import SweepResults
+from qkforecast.studies.sweep.solving import DepthPlanner
 from qkforecast.studies.sweep.spec import SweepSpec
 
 MAX_POINTS = 50_000
@@ -129,7 +130,7 @@ def _plan(
         planner = (
             Planner(comparison.layout, comparison.source(), with_exact=True) if models else None
         )
-    for point in spec.points():
+    for point in track(spec.points(), "Planning points"):
         with blaming(f"{origin}, at {describe_point(point)}" if point else origin):
             here = spec.at(point)
             for model in models if planner else ():

@@ -32,7 +32,7 @@ class SweepResults(Results):
 
     def __init__(self, about: Description, store: RunStore, tally: Tally | None = None) -> None:
         super().__init__(about, store, tally)
-        cells = (cell for cell in self.cells if cell.kind == depth.KIND)
+        cells = [cell for cell in self.cells if cell.kind == depth.KIND]
         self.depths = depth.read_depths(cells, store, self.missing)
 
     @cached_property

@@ -10,6 +10,7 @@ from pydantic import Field, create_model, model_validator
 from qkforecast.backends.options import BackendOptions
 from qkforecast.circuits.template import MAX_QUBITS
 from qkforecast.models.options import ModelOptions, Value
+from qkforecast.qpinn.options import EquationSpec
 from qkforecast.qpinn.recipe import MAX_PIECES, MAX_STEPS
 from qkforecast.settings import Needs, Settings, Several, Whole
 from qkforecast.studies.scoring.layout import Point
@@ -18,16 +19,11 @@ from qkforecast.studies.scoring.spec import CompareSpec
 Count = Annotated[Whole, Field(ge=1)]
 
 
-class QpinnOptions(Settings):
+class QpinnOptions(EquationSpec):
     """A sweep file's [qpinn] table. `times` is how many are measured; the rest go to `QPINN`."""
 
-    system: str = "lorenz63"
-    unknown: dict[str, float] | None = None
-    observations: str | None = None
     preset: Literal["default", "device"] = "default"
     ansatz: str | None = None
-    initial_state: tuple[float, ...] | None = None
-    t_max: float = Field(3.0, gt=0)
     encoding: Literal["once", "repeated"] | None = None
     trainable_frequencies: bool | None = None
     steps: int | None = Field(None, ge=0, le=MAX_STEPS)
