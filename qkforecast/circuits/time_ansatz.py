@@ -143,7 +143,7 @@ class CircuitAnsatz(Ansatz):
         self.qubits = written.num_qubits
         gates, angles, rates = _with_encoding_angles(written, time, weights)
         self._turns = np.array(rates) * t_max
-        self._template = Template(circuit_of(self.qubits, gates, angles))
+        self._template = Template(_circuit_of(self.qubits, gates, angles))
         varying = [angle for angle in angles if free_parameters(angle)]
         are_bare = all(isinstance(angle, Parameter) for angle in varying)
         self.is_shiftable = are_bare and len(set(varying)) == len(varying)
@@ -160,7 +160,7 @@ class CircuitAnsatz(Ansatz):
         return self._turns / t_max
 
 
-def circuit_of(
+def _circuit_of(
     qubits: int, gates: Iterable[Iterable[int]], angles: Iterable[Angle]
 ) -> QuantumCircuit:
     """The circuit with these rows of `Template.gates`, and an angle for each."""
@@ -168,6 +168,13 @@ def circuit_of(
     for (kind, first, second), angle in zip(gates, angles, strict=True):
         getattr(circuit, BASIS[kind])(*((angle, first) if kind < CX else (first, second)))
     return circuit
+
+
+def with_free_angles(qubits: int, gates: list[list[int]]) -> Template:
+    """The template of these rows of `Template.gates`, with a parameter for each rotation."""
+    parameters = iter(ParameterVector("a", sum(kind < CX for kind, *_ in gates)))
+    angles = [next(parameters) if kind < CX else 0.0 for kind, *_ in gates]
+    return Template(_circuit_of(qubits, gates, angles))
 
 
 def _with_encoding_angles(

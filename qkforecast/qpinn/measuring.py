@@ -7,13 +7,12 @@ from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
-from qiskit.circuit import ParameterVector
 
 from qkforecast.arrays import Floats
 from qkforecast.backends.base import Backend
 from qkforecast.backends.requests import Estimate, Measurements
 from qkforecast.circuits.template import CX, CZ, RX, RZ, CircuitBatch, Template
-from qkforecast.circuits.time_ansatz import circuit_of
+from qkforecast.circuits.time_ansatz import with_free_angles
 from qkforecast.errors import InputError, spelling_hint
 from qkforecast.hashing import derived_seed
 from qkforecast.kernels.mitigation import (
@@ -22,6 +21,7 @@ from qkforecast.kernels.mitigation import (
     measurement_requests,
     observable_means,
 )
+from qkforecast.progress import track
 from qkforecast.qpinn.curve import Curve
 from qkforecast.simulation.derivatives import expectations, z_diagonals
 
@@ -116,13 +116,13 @@ class Experiment:
         known: Floats = np.empty((0, variables))
         signs: Floats = np.ones((len(times), 1, variables))
         if twirl or rescale:
-            template = _with_free_angles(batch.template, twirl)
+            template = _freed(batch.template, twirl)
             _require_size(len(times), frames, template)
             angles = batch.gate_angles()[:, batch.template.gates[:, 0] < CX]
             generator = np.random.default_rng(derived_seed(seed, "measuring"))
             if rescale:
                 probes, known = _calibration(
-                    _with_free_angles(batch.template, False), curve.diagonals, generator
+                    _freed(batch.template, False), curve.diagonals, generator
                 )
                 angles = np.vstack([angles, probes])
             signs = np.ones((len(angles), 1, variables))
@@ -144,7 +144,10 @@ class Experiment:
         return self.decoder.assemble(self.backend, estimates, self._corrections)
 
     def run(self) -> Measured:
-        return self.assemble([self.backend.answer(request) for request in self.requests])
+        estimates = []
+        for request in track(self.requests, "Measuring", [1] * len(self.requests)):
+            estimates.append(self.backend.answer(request))
+        return self.assemble(estimates)
 
 
 def twirled(
@@ -176,7 +179,7 @@ def twirled(
 
 
 @lru_cache(maxsize=8)
-def _with_free_angles(template: Template, with_opening: bool) -> Template:
+def _freed(template: Template, with_opening: bool) -> Template:
     """The same gates, with a parameter for each rotation.
 
     Args:
@@ -193,9 +196,7 @@ def _with_free_angles(template: Template, with_opening: bool) -> Template:
                 joined.update((first, second))
                 pairs.append([CZ, first, second])
         gates = [[kind, q, q] for q in sorted(joined) for kind in (RX, RZ)] + pairs + gates
-    parameters = iter(ParameterVector("a", sum(kind < CX for kind, *_ in gates)))
-    angles = [next(parameters) if kind < CX else 0.0 for kind, *_ in gates]
-    return Template(circuit_of(template.num_qubits, gates, angles))
+    return with_free_angles(template.num_qubits, gates)
 
 
 def _calibration(

@@ -8,9 +8,11 @@ from scipy.integrate import OdeSolution, solve_ivp
 from qkforecast.arrays import Floats
 from qkforecast.data.system import System
 from qkforecast.errors import InputError
+from qkforecast.progress import Stage
 
 MAX_SOLVER_CALLS = 100_000
 _TOLERANCES = {"DOP853": 1e-12, "Radau": 1e-10}
+_CALLS_BETWEEN_REPORTS = 500
 # A solver that has worked this much is asked whether stability, not accuracy, sets its steps.
 _CALLS_BETWEEN_CHECKS = 10_000
 # It does if the fastest mode decays this much for each evaluation. At DOP853's limit it is 0.4.
@@ -31,6 +33,7 @@ def solve(system: System, initial_state: Floats, t_max: float) -> OdeSolution:
 
 def _solve(system: System, start: Floats, t_max: float, method: str) -> OdeSolution:
     calls, checked = 0, 0.0
+    stage = Stage("Running the ODE solver", t_max, counts=False)
     undefined: list[tuple[Floats, float]] = []
 
     def field(time: float, state: Floats) -> Floats:
@@ -41,6 +44,8 @@ def _solve(system: System, start: Floats, t_max: float, method: str) -> OdeSolut
                 f"t_max is {t_max:g}, but {MAX_SOLVER_CALLS:,} evaluations of the field take a "
                 f"solver only to t = {time:.3g}. Give a shorter span."
             )
+        if calls % _CALLS_BETWEEN_REPORTS == 0:
+            stage.reach(time)
         if method == "DOP853" and calls % _CALLS_BETWEEN_CHECKS == 0:
             pace, checked = (time - checked) / _CALLS_BETWEEN_CHECKS, time
             if _fastest_decay(system, state, time) * pace > _STIFF_DECAY:
@@ -58,7 +63,7 @@ def _solve(system: System, start: Floats, t_max: float, method: str) -> OdeSolut
         longest = t_max / 1000
     elif system.depends_on_time:  # A long step would pass over a short pulse unseen.
         longest = t_max / 300
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), stage:
         found = solve_ivp(
             field,
             (0, t_max),

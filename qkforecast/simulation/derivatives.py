@@ -205,6 +205,8 @@ class Simulation:
 
 def _in_lanes(rows: Floats) -> Floats:
     """(rows, ...) as (blocks, ..., LANES). The last row fills the last block."""
+    if len(rows) == 1:
+        return rows[..., np.newaxis].repeat(LANES, axis=-1)
     blocks = -(-len(rows) // LANES)
     filled = rows.take(np.arange(blocks * LANES), axis=0, mode="clip")
     filled = filled.reshape(blocks, LANES, *rows.shape[1:])

@@ -133,3 +133,9 @@ def test_mistakes_are_refused(lorenz, tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             mistake()
+
+
+def test_derivatives_that_cannot_fit_are_refused(monkeypatch):
+    monkeypatch.setattr("qkforecast.memory.total_memory", lambda: 2**30)
+    with pytest.raises(InputError, match="150 weights at 100,000 times would need"):
+        capacity.jacobian_rank(TimeAnsatz(10), times=100_000)

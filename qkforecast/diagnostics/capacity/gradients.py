@@ -8,6 +8,8 @@ import numpy as np
 from qkforecast.arrays import Floats
 from qkforecast.diagnostics.capacity.subject import Circuit, Subject
 from qkforecast.errors import InputError, require_integer
+from qkforecast.memory import require_memory
+from qkforecast.progress import track, track_blocks
 from qkforecast.simulation.derivatives import jacobian
 
 DEAD_VARIANCE = 1e-28
@@ -48,10 +50,10 @@ class GradientVariance:
 def gradient_variance(circuit: Circuit, *, seeds: int = 100, times: int = 24) -> GradientVariance:
     subject = Subject.of(circuit)
     grid, count = subject.times(times), require_integer("seeds", seeds, 2)
-    step = max(1, _ROWS_AT_ONCE // len(grid))
+    _require_room(subject, len(grid), 8)
     total, squares = np.zeros((2, len(grid), subject.num_weights))
-    for first in range(0, count, step):
-        batch = subject.batch(range(first, min(first + step, count)), grid)
+    for some in track_blocks(count, _ROWS_AT_ONCE // len(grid), "Draws for the variance"):
+        batch = subject.batch(range(count)[some], grid)
         slopes = jacobian(batch, subject.diagonals[:1] / -2)[:, 0, subject.is_weight]
         slopes = slopes.reshape(-1, *total.shape)
         total += slopes.sum(axis=0)
@@ -86,9 +88,10 @@ class JacobianRank:
 
 def jacobian_rank(circuit: Circuit, *, seeds: int = 6, times: int = 50) -> JacobianRank:
     subject = Subject.of(circuit)
-    values = []
-    for seed in range(require_integer("seeds", seeds, 1)):
-        slopes = jacobian(subject.batch([seed], subject.times(times)), subject.diagonals)
+    grid, values = subject.times(times), []
+    _require_room(subject, len(grid), 1 + 4 * subject.outputs)
+    for seed in track(range(require_integer("seeds", seeds, 1)), "Draws for the rank"):
+        slopes = jacobian(subject.batch([seed], grid), subject.diagonals)
         stacked = slopes[:, :, subject.is_weight].reshape(-1, subject.num_weights)
         values.append(np.linalg.svd(stacked, compute_uv=False))
     return JacobianRank(np.array(values))
@@ -124,7 +127,14 @@ def variance_by_qubits(
     counts = sorted(set(qubits))
     if len(counts) < 2:
         raise InputError(f"qubits is {counts}; a trend needs at least two sizes.")
-    subjects = [Subject.of(family(count)) for count in counts]
-    return VarianceDecay(
-        counts, [gradient_variance(s, seeds=seeds, times=times).live for s in subjects]
-    )
+    subjects, found = [Subject.of(family(count)) for count in counts], []
+    costs = [len(subject.template.gates) * 2**subject.qubits for subject in subjects]
+    for subject in track(subjects, "Widths", costs):
+        found.append(gradient_variance(subject, seeds=seeds, times=times).live)
+    return VarianceDecay(counts, found)
+
+
+def _require_room(subject: Subject, times: int, tables: int) -> None:
+    """For so many tables with a row for each time and a column for each weight."""
+    what = f"The derivatives by {subject.num_weights:,} weights at {times:,} times"
+    require_memory(8 * tables * times * subject.num_weights, what, "Use fewer of either.")

@@ -5,13 +5,13 @@ from fractions import Fraction
 from math import lcm
 
 import numpy as np
-from qiskit import QuantumCircuit
-from qiskit.circuit import ParameterVector
 
 from qkforecast.arrays import Floats
-from qkforecast.circuits.template import BASIS, CX, CircuitBatch, Template
+from qkforecast.circuits.template import BASIS, CX, CircuitBatch
+from qkforecast.circuits.time_ansatz import with_free_angles
 from qkforecast.diagnostics.capacity.subject import Circuit, Subject
 from qkforecast.errors import InputError, require_integer
+from qkforecast.progress import track
 from qkforecast.simulation.derivatives import expectations, jacobian
 from qkforecast.simulation.statevector import statevectors
 
@@ -92,12 +92,14 @@ def _encoding_gates(subject: Subject) -> tuple[EncodingGate, ...]:
     # With one parameter for each gate, a gate can be moved while the others keep their angles.
     rotations = np.flatnonzero(template.gates[:, 0] < CX)
     angles = template.gate_angles(subject.batch(range(2), _PROBES * subject.t_max).values)
-    free = CircuitBatch(_unshared(template), angles[:, rotations])
+    free = CircuitBatch(
+        with_free_angles(template.num_qubits, template.gates.tolist()), angles[:, rotations]
+    )
     columns = np.searchsorted(rotations, timed)
     effects = np.abs(jacobian(free, subject.diagonals)[:, :, columns]).max(axis=(0, 1))
     states = statevectors(free)
     gates = []
-    for gate, column, effect in zip(timed, columns, effects, strict=True):
+    for gate, column, effect in track(list(zip(timed, columns, effects, strict=True))):
         inert = False
         if effect < _ROUNDING:
             moved = CircuitBatch(free.template, free.values + (np.arange(len(rotations)) == column))
@@ -107,15 +109,6 @@ def _encoding_gates(subject: Subject) -> tuple[EncodingGate, ...]:
         kind, qubit, _ = template.gates[gate].tolist()
         gates.append(EncodingGate(BASIS[kind], qubit, frequency, inert, bool(effect >= _ROUNDING)))
     return tuple(gates)
-
-
-def _unshared(template: Template) -> Template:
-    angles = iter(ParameterVector("a", int((template.gates[:, 0] < CX).sum())))
-    circuit = QuantumCircuit(template.num_qubits)
-    for kind, qubit, target in template.gates.tolist():
-        arguments = (next(angles), qubit) if kind < CX else (qubit, target)
-        getattr(circuit, BASIS[kind])(*arguments)
-    return Template(circuit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,19 +135,24 @@ class Spectrum:
         return float(self.frequencies[self.power > _NO_POWER].max(initial=0.0))
 
 
+def spectrum_points(band: Band, t_max: float) -> int:
+    """Enough samples of a period, or else of the span, to see beyond the edge of the band."""
+    span = band.period or t_max
+    cycles = 256 if band.f_max is None else min(band.f_max * span, _MOST_HARMONICS)
+    return max(256, 2 ** int(4 * cycles).bit_length())
+
+
 def measured_spectrum(circuit: Circuit, band: Band | None = None, *, seeds: int = 6) -> Spectrum:
     """The FFT of the outputs. `band` is the circuit's `encoding_band`, if that is at hand."""
     subject = Subject.of(circuit)
     if subject.time is None:
         raise InputError("The circuit has no parameter named t. Name its input with time=.")
     band = band or encoding_band(subject)
-    span = band.period or subject.t_max
-    cycles = 256 if band.f_max is None else min(band.f_max * span, _MOST_HARMONICS)
-    points = max(256, 2 ** int(4 * cycles).bit_length())
+    span, points = band.period or subject.t_max, spectrum_points(band, subject.t_max)
     periodic = band.frequencies is not None
     taper = np.ones(points) if periodic else np.hanning(points)
     power = np.zeros(points // 2 + 1)
-    for seed in range(require_integer("seeds", seeds, 1)):
+    for seed in track(range(require_integer("seeds", seeds, 1)), "Spectra"):
         batch = subject.batch([seed], np.arange(points) * span / points)
         outputs = expectations(batch, subject.diagonals)
         power += (np.abs(np.fft.rfft(taper * outputs.T)) ** 2).sum(axis=0)

@@ -20,10 +20,12 @@ from qkforecast.diagnostics.capacity.spectrum import (
     Spectrum,
     encoding_band,
     measured_spectrum,
+    spectrum_points,
 )
 from qkforecast.diagnostics.capacity.subject import Circuit, Subject
 from qkforecast.diagnostics.capacity.target import Target, best_in_band
 from qkforecast.errors import InputError, require_integer
+from qkforecast.progress import Stage
 
 # A circuit can hold a target if it can leave at most this share of its variance: 1% in amplitude.
 UNEXPLAINED = 1e-4
@@ -102,11 +104,23 @@ def diagnose(
         subject, goal = Subject.of(circuit, time=time, t_max=t_max), None
     else:
         subject, goal = _matched(circuit, target, time, t_max)
-    band, variance = encoding_band(subject), gradient_variance(subject, seeds=seeds)
+    band = encoding_band(subject)
     # Too few times would cap the rank before the circuit does.
     most = min(band.functions or np.inf, 2 * subject.num_weights / subject.outputs)
-    jacobian = jacobian_rank(subject, times=max(_RANK_TIMES, ceil(most)))
-    spectrum = None if subject.time is None else measured_spectrum(subject, band)
+    times = max(_RANK_TIMES, ceil(most))
+    # Passes through the circuit: a derivative takes two, and two more for each output.
+    costs = (
+        24 * 4 * require_integer("seeds", seeds, 2),
+        6 * times * (2 + 2 * subject.outputs),
+        6 * spectrum_points(band, subject.t_max),
+    )
+    with Stage(total=sum(costs)) as stage:
+        with stage.part(costs[0]):
+            variance = gradient_variance(subject, seeds=seeds)
+        with stage.part(costs[1]):
+            jacobian = jacobian_rank(subject, times=times)
+        with stage.part(costs[2]):
+            spectrum = None if subject.time is None else measured_spectrum(subject, band)
 
     best_mse = needed = None
     if goal is None:

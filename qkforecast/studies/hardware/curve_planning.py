@@ -7,7 +7,6 @@ from itertools import product
 import numpy as np
 from sklearn.base import clone
 
-from qkforecast.arrays import Progress
 from qkforecast.backends.ibm import limits
 from qkforecast.backends.ibm.chunks import Chunk
 from qkforecast.backends.ibm.devices import ibm_name
@@ -60,7 +59,7 @@ class CurvePlanner:
     """
 
     def __init__(
-        self, found: Found, spec: DataSpec, options: PlanOptions, progress: Progress | None = None
+        self, found: Found, spec: DataSpec, options: PlanOptions, progress: None = None
     ) -> None:
         is_named = isinstance(options.model, str) and options.model.strip().lower() in CATALOG
         self._options = options.model_copy(update={"model": found.label, **options.execution})
