@@ -84,13 +84,34 @@ def embedding(device: Device, size: int, links: Collection[Link]) -> Line | None
     links = _connected(links, chain(size), size)
     typical = Counter(dict.fromkeys(links, _TYPICAL_LINK_GATES))
     usage = Usage(np.full(size, _TYPICAL_PULSES), np.zeros(size), typical, Counter())
+    if _is_ruled_out(device, links):
+        return None
     lines, _ = ranked_lines(device, usage, links)
     return tuple(lines[0].tolist()) if len(lines) else _searched(device, size, links)
 
 
+def _is_ruled_out(device: Device, links: Sequence[Link]) -> bool:
+    """What a search would take seconds to give up on: too many links, or a ring of odd length."""
+    degrees = Counter(place for link in links for place in link)
+    if max(degrees.values(), default=0) > max(map(len, device.neighbours)):
+        return True
+    if len(links) > len(device.usable_edges):
+        return True
+    return _has_odd_ring(links) and not _has_odd_ring(device.usable_edges)
+
+
+def _has_odd_ring(links: Sequence[Link]) -> bool:
+    """Whether the ends of some link must take the same of two colours."""
+    colours = DisjointSet((place, colour) for link in links for place in link for colour in (0, 1))
+    for a, b in links:
+        colours.merge((a, 0), (b, 1))
+        colours.merge((a, 1), (b, 0))
+    return any(colours.connected((a, 0), (a, 1)) for a, _ in links)
+
+
 def _searched(device: Device, size: int, links: Sequence[Link]) -> Line | None:
     """Qiskit's search backtracks, so it finds long lines and rings where the beam is trapped."""
-    if not links or len(links) > len(device.usable_edges):
+    if not links:
         return None
     circuit = QuantumCircuit(size)
     for link in [*links] * _TYPICAL_LINK_GATES:

@@ -35,6 +35,7 @@ from qkforecast.devices.shortening import (
 )
 from qkforecast.devices.swaps import SWAP_PRICE, Found, Problem, search
 from qkforecast.hashing import digest
+from qkforecast.progress import track
 
 # Raise this with any change to how a template is rewritten, so that no old results are reused.
 _REVISION = 1
@@ -164,7 +165,7 @@ def starting_places(template: Template, graph: Graph, back_home: bool) -> tuple[
     forward, backward = _searcher(short, graph), _searcher(short, graph, backward=True)
     few = _trials(short, graph, _OWN_TRIALS // 16)
     prices = {}
-    for seed in range(_trials(short, graph, _STARTS)):
+    for seed in track(range(_trials(short, graph, _STARTS)), "Routing"):
         sabre = SabreLayout(target, seed=seed, max_iterations=2, swap_trials=1, layout_trials=1)
         sabre.run(skeleton)
         start = np.array([sabre.property_set["layout"][qubit] for qubit in skeleton.qubits])

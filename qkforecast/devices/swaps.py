@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qkforecast.arrays import Floats, Ints
-from qkforecast.compiled import compiled
+from qkforecast.compiled import compiled, inner
 
 _GROUPS_AHEAD = 4
 SWAP_PRICE = 3
@@ -75,9 +75,13 @@ class _Temperament(NamedTuple):
 
 
 class _State(NamedTuple):
-    """By wire: its place, and its coming and latest groups. By group, its gates left to run."""
+    """By wire: its place, and its coming and latest groups. By place, the wire that it holds.
+
+    By group, its gates left to run.
+    """
 
     places: Ints
+    held: Ints
     current: Ints
     latest: Ints
     left: Ints
@@ -92,7 +96,8 @@ def search(problem: Problem, links: Ints, distances: Ints, places: Ints, trials:
     best = Found(np.iinfo(np.int64).max, moves[:0], places)
     for seed in range(trials):
         coming, left = problem.first_group[:-1].copy(), np.diff(problem.first_member)
-        state = _State(places.copy(), coming, np.full(size, -1), left, np.full(gates, _TO_RUN))
+        latest, to_run = np.full(size, -1), np.full(gates, _TO_RUN)
+        state = _State(places.copy(), np.argsort(places), coming, latest, left, to_run)
         price, count = _trial(
             problem, links, distances, _temperament(seed, size), state, moves, best.price
         )
@@ -113,7 +118,7 @@ def _temperament(seed: int, size: int) -> _Temperament:
     )
 
 
-@compiled
+@compiled(_nrt=False, error_model="numpy")
 def _trial(
     problem: Problem,
     links: Ints,
@@ -124,10 +129,9 @@ def _trial(
     limit: int,
 ) -> tuple[int, int]:
     """The price, and the number of `moves` written. It gives up once the price reaches `limit`."""
-    places, held = state.places, state.places.copy()
-    for wire in range(len(places)):
-        held[places[wire]] = wire
-    count = price = stalled = turn = 0
+    places, held = state.places, state.held
+    # A plain 0 would make Numba compile each callee once more, for that value.
+    count = price = stalled = turn = np.intp(0)
     while price < limit:
         written, nearest = _run_neighbours(problem, distances, state, moves, count)
         if written > count:
@@ -168,12 +172,12 @@ def _trial(
     return price, count
 
 
-@compiled
+@inner
 def _run_neighbours(
     problem: Problem, distances: Ints, state: _State, moves: Ints, count: int
 ) -> tuple[int, int]:
     """Runs the gates that can. Returns the new count of moves, and the nearest waiting gate."""
-    places, current, latest, left, gates = state
+    places, _, current, latest, left, gates = state
     nearest = -1
     gap = len(places)
     for wire in range(len(places)):
@@ -204,7 +208,7 @@ def _run_neighbours(
     return count, nearest
 
 
-@compiled
+@inner
 def _gain(
     problem: Problem, distances: Ints, mood: _Temperament, state: _State, wire: int, to: int
 ) -> float:
@@ -223,7 +227,7 @@ def _gain(
     return gain
 
 
-@compiled
+@inner
 def _joinable(problem: Problem, state: _State, a: int, b: int) -> int:
     """A gate on these wires that has run and commutes with all that ran on them since, or -1."""
     group, other = state.latest[a], state.latest[b]

@@ -1,10 +1,14 @@
 """Tiles: copies of a circuit's qubits and edges that run side by side, with idle qubits between."""
 
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache, cached
+from joblib import cpu_count
 from scipy.sparse import csr_array
 
 from qkforecast.arrays import Floats, Ints
@@ -15,6 +19,7 @@ from qkforecast.devices.compiler import line_for, pair_usage
 from qkforecast.devices.device import DeviceLike, load_device
 from qkforecast.devices.layout import Line, NoLineError, ranked_lines, shape_of
 from qkforecast.errors import InputError
+from qkforecast.progress import Stage
 
 # A tile with less than this share of the best one's fidelity adds more noise than signal.
 _MIN_SHARE = 0.5
@@ -24,6 +29,7 @@ _MAX_GATE_ERROR = 0.1
 # The solver's effort is bounded by counts, never by time, so that every machine packs alike.
 _LINES_PER_QUBIT = 6
 _SOLVER = {"mip_rel_gap": 0.01, "node_limit": 1}
+_KEPT_PACKINGS = 64
 
 
 class Tiling(NamedTuple):
@@ -61,8 +67,9 @@ def find_tiles(device: DeviceLike, batch: CircuitBatch, tiles: int | str = "auto
     faults = usage.budget(device, best, best).total
     alone = Tiling((best,), (float(np.exp(-faults)),), float(np.exp(-faults)))
     lines: tuple[Line, ...] = ()
-    if wanted != 1 and not device.pinned and 2 * len(best) < device.num_qubits:
-        lines = _packed(device, usage, shape_of(device, best, usage))
+    if wanted != 1 and _may_hold_several(device, best):
+        with Stage("Packing tiles"):
+            lines = _packed(device, usage, shape_of(device, best, usage))
     if wanted is not None and wanted > (fit := max(len(lines), 1)):
         reason = (
             "its qubits are pinned to one line"
@@ -79,6 +86,26 @@ def find_tiles(device: DeviceLike, batch: CircuitBatch, tiles: int | str = "auto
     chosen = tuple(sorted(lines, key=lambda line: budgets[line].total)[:wanted])
     fidelities = tuple(budgets[line].fidelity for line in chosen)
     return Tiling(chosen, fidelities, max(alone.best_fidelity, fidelities[0]))
+
+
+def pack_together(circuits: Sequence[tuple[Device, CircuitBatch]]) -> None:
+    """Solve on all cores the packings that `find_tiles` will need. One can take seconds."""
+    pool, solving = ThreadPoolExecutor(cpu_count()), []
+    try:
+        for device, batch in circuits[:_KEPT_PACKINGS]:
+            if _may_hold_several(device, best := line_for(device, batch, pairs=True)):
+                usage = pair_usage(device, batch, best)
+                solving.append(pool.submit(_packed, device, usage, shape_of(device, best, usage)))
+        with Stage("Packing tiles", len(solving)) as stage:
+            for packing in solving:
+                packing.result()
+                stage.advance()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _may_hold_several(device: Device, line: Line) -> bool:
+    return not device.pinned and 2 * len(line) < device.num_qubits
 
 
 def tile_lines(
@@ -103,7 +130,7 @@ def _by_content(device: Device, usage: Usage, links: list[Link]) -> tuple[object
     return device.digest, usage.pulses.tobytes(), usage.idle_ticks.tobytes(), gates, *links
 
 
-@cached(LRUCache(64), key=_by_content)
+@cached(LRUCache(_KEPT_PACKINGS), key=_by_content, lock=Lock())
 def _packed(device: Device, usage: Usage, links: list[Link]) -> tuple[Line, ...]:
     """The lines with the greatest ΣF², of which at most one touches the ends of any coupler."""
     from scipy.optimize import Bounds, LinearConstraint, milp

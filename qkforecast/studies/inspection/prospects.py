@@ -21,6 +21,7 @@ from qkforecast.kernels.tunable import kernel_inputs, with_params
 from qkforecast.models.forecaster import KernelForecaster
 from qkforecast.models.weight_search import untrained_parts
 from qkforecast.parameters import short_name
+from qkforecast.progress import track
 from qkforecast.report.sections import Block, Findings, Section, Table
 from qkforecast.simulation.ideal import ideal_method
 from qkforecast.studies.inspection.subject import Subject
@@ -117,7 +118,7 @@ class Prospects:
         settings = {"as given": lambda: _Setting(kernel, [1 / count] * count, {})}
         if sample.targets is not None:
             settings["tuned"] = lambda: _tuned(model, sample)
-        for name, make in settings.items():
+        for name, make in track(settings.items(), weights=[1, matrices][: len(settings)]):
             try:
                 self._add(name, setting := make(), signal)
                 last = setting
@@ -138,7 +139,7 @@ class Prospects:
     def _other_widths(self, setting: _Setting) -> Iterator[Outlook]:
         subject, (kernel, weights, _) = self._subject, setting
         if subject.by_qubits is not None and self._sample.targets is not None:
-            for qubits in set(_RESIZED_WIDTHS) - self.by_width.keys():
+            for qubits in track(set(_RESIZED_WIDTHS) - self.by_width.keys(), "Other widths"):
                 with suppress(InputError):  # The family lacks this size, or the data are too short.
                     other = subject.by_qubits(qubits, same_data=True)
                     if other.kernel_model and other.sample_data:

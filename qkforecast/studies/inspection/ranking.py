@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from qkforecast.devices.calibration import Device
 from qkforecast.devices.device import FRACTIONAL, DeviceLike, load_device, snapshot_names
 from qkforecast.devices.layout import NoLineError
+from qkforecast.devices.tiles import pack_together
 from qkforecast.errors import InputError
 from qkforecast.progress import Stage, track
 from qkforecast.report.sections import Block, Findings, Plot, Section, Table
@@ -88,14 +89,18 @@ class Ranking(SavedReport):
         self.subject = subject
         self.with_stock = subject.batch.num_qubits <= MAX_STOCK_QUBITS
         self.unusable: list[Unusable] = []
-        done: list[tuple[Costing, dict[str, Any]]] = []
-        for device in track(devices, "Costing devices"):
-            try:
-                costing = Costing(subject, device, tolerance)
-            except NoLineError as error:
-                self.unusable.append(Unusable(device, str(error)))
-            else:
-                done.append((costing, self._row(costing)))
+        costings: list[Costing] = []
+        with Stage(total=8) as stage:
+            with stage.part():
+                for device in track(devices, "Costing devices"):
+                    try:
+                        costings.append(Costing(subject, device, tolerance))
+                    except NoLineError as error:
+                        self.unusable.append(Unusable(device, str(error)))
+            with stage.part(6):
+                pack_together([(costing.device, costing.shown) for costing in costings])
+            with stage.part():
+                done = [(one, self._row(one)) for one in track(costings, "Scoring devices")]
         done.sort(key=lambda item: -item[1]["clean_shots_per_second"])
         self.ranked = [costing for costing, _ in done]
         self.rows = [{"rank": rank, **row} for rank, (_, row) in enumerate(done, 1)]

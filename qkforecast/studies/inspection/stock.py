@@ -1,7 +1,11 @@
 """The same circuit as stock Qiskit builds it, costed by the same rules as ours."""
 
+from concurrent.futures import BrokenExecutor
+from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from multiprocessing import parent_process
+from pickle import PicklingError
 
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit.library import StatePreparation
@@ -14,9 +18,13 @@ from qkforecast.devices.cost import Cost, scheduled_cost, two_qubit_gates
 from qkforecast.devices.steps import Step, with_delays
 from qkforecast.devices.targets import target_of
 from qkforecast.progress import Stage
+from qkforecast.studies.processes import Process
 
 _LABEL = "Transpiling with stock Qiskit"
 _OPTIONS = {"optimization_level": 3, "seed_transpiler": 0}
+# For a wider circuit, Qiskit's search for qubits can hold the interpreter's lock for many seconds.
+# That would freeze the status line and Ctrl-C, so it gets a process of its own.
+_QUICK_QUBITS = 16
 _VIRTUAL_GATES = ("rz", "p", "u1", "z", "s", "sdg", "t", "tdg")
 
 
@@ -56,7 +64,16 @@ def _preparation(amplitudes: tuple[float, ...], *, inverse: bool) -> StatePrepar
 def stock_circuit(device: Device, batch: CircuitBatch, *, pairs: bool) -> QuantumCircuit:
     """`stock_logical` at optimisation level 3, on the qubits that Qiskit chooses."""
     with Stage(_LABEL):
-        return transpile(stock_logical(batch, pairs=pairs), target=_target(device), **_OPTIONS)
+        logical = stock_logical(batch, pairs=pairs)
+        transpiled = partial(transpile, logical, target=_target(device), **_OPTIONS)
+        if batch.num_qubits > _QUICK_QUBITS and parent_process() is None:
+            process = Process("qiskit")
+            try:
+                with suppress(PicklingError, BrokenExecutor):  # A user's own gate may not travel.
+                    return process.submit(transpiled).result()
+            finally:
+                process.shutdown(kill_workers=True)
+        return transpiled()
 
 
 def _target(device: Device) -> Target:
