@@ -8,8 +8,7 @@ from qiskit.circuit import Delay, Instruction
 from qiskit.circuit.library import UnitaryGate
 from qiskit.dagcircuit import DAGCircuit
 from qiskit.quantum_info import PTM, Choi, Kraus
-from qiskit.transpiler import PassManager, Target, TransformationPass
-from qiskit.transpiler.passes import ALAPScheduleAnalysis, PadDelay, TimeUnitConversion
+from qiskit.transpiler import TransformationPass
 from qiskit_aer import AerJob, AerSimulator
 from qiskit_aer.noise import LocalNoisePass, NoiseModel, QuantumError, ReadoutError, pauli_error
 
@@ -18,6 +17,7 @@ from qkforecast.devices.crosstalk import Crosstalk, with_crosstalk
 from qkforecast.devices.entanglers import ENTANGLERS, ROTATIONS, SELF_INVERSE
 from qkforecast.devices.noise import Noise
 from qkforecast.devices.steps import Step
+from qkforecast.devices.targets import instruction_ticks
 
 # The device gates that Aer's density matrices may not know.
 _FOREIGN = ENTANGLERS.keys() - {*SELF_INVERSE, *ROTATIONS}
@@ -53,12 +53,6 @@ def ready_for_aer(model: NoiseModel, noise: Noise, line: tuple[int, ...]) -> Noi
     model = copy(model)
     model._custom_noise_passes = [*model._custom_noise_passes, *passes]
     return model
-
-
-def scheduled(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
-    """With every wait written as a delay, and gates as late as the service runs them."""
-    passes = TimeUnitConversion, ALAPScheduleAnalysis, PadDelay
-    return PassManager([make(target=target) for make in passes]).run(circuit)
 
 
 class Simulator(AerSimulator):
@@ -134,7 +128,10 @@ class _CrosstalkPass(TransformationPass):
             if own := [qubit for qubit in qubits if qubit in self.line]:
                 nodes.append(node)
                 places = tuple(map(self.line.index, own))
-                steps.append(Step(node.name, places, ticks=self._ticks(node.op, own)))
+                # Phases after the last gate change no outcome, so a reading takes no time here.
+                is_read = node.name == "measure"
+                ticks = 0 if is_read else instruction_ticks(self.noise.device, node.op, own)
+                steps.append(Step(node.name, places, ticks=ticks))
             elif node.name != "delay":
                 result.apply_operation_back(node.op, node.qargs, node.cargs)
         for item in with_crosstalk(steps, self.noise, self.line):
@@ -146,12 +143,3 @@ class _CrosstalkPass(TransformationPass):
                 node = nodes[item]
                 result.apply_operation_back(node.op, node.qargs, node.cargs)
         return result
-
-    def _ticks(self, op: Instruction, qubits: list[int]) -> int:
-        device = self.noise.device
-        if op.name == "delay":
-            return op.duration
-        if len(qubits) == 2 and op.name != "barrier":
-            return device.gate_on(op.name, qubits).ticks
-        is_pulse = (op.name, tuple(op.params)) == device.sx or op.name in ("rx", "x")
-        return int(device.sx_ticks[qubits[0]]) if is_pulse else 0

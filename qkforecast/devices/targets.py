@@ -1,12 +1,13 @@
 """Between Qiskit's back ends and our calibration arrays."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from itertools import combinations
 from math import ceil, pi
 from typing import Any
 
 import numpy as np
+from qiskit.circuit import Instruction
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.providers import BackendV2, QubitProperties
 from qiskit.transpiler import InstructionProperties, Target
@@ -177,6 +178,19 @@ def _two_way_readout(properties: Any, symmetric: Floats) -> Floats:
         if np.isfinite(both).all():
             readout[qubit] = both
     return readout
+
+
+def instruction_ticks(device: Device, operation: Instruction, qubits: Sequence[int]) -> int:
+    """How long one of the device's own instructions takes on these physical qubits."""
+    name = operation.name
+    if name == "delay":
+        return operation.duration
+    if name == "measure":
+        return int(device.measure_ticks[qubits[0]])
+    if len(qubits) == 2 and name != "barrier":
+        return device.gate_on(name, qubits).ticks
+    is_pulse = (name, tuple(operation.params)) == device.sx or name in ("rx", "x")
+    return int(device.sx_ticks[qubits[0]]) if is_pulse else 0
 
 
 def target_of(device: Device) -> Target:

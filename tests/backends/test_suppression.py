@@ -7,6 +7,8 @@ import pytest
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 from qiskit.circuit.library import zz_feature_map
+from qiskit.transpiler import PassManager
+from qiskit.transpiler.passes import ALAPScheduleAnalysis, PadDelay, TimeUnitConversion
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error
 from qiskit_ibm_runtime.executor_sampler.prepare import prepare
@@ -16,7 +18,6 @@ from qkforecast import AeRot, AerShots, CircuitMap, InputError, Measurements, No
 from qkforecast.backends.ibm.chunks import JobOptions
 from qkforecast.backends.ibm.sampler import _without_delays, sampler_settings
 from qkforecast.backends.pubs import build_pubs
-from qkforecast.devices.aer_export import scheduled
 from qkforecast.devices.device import load_device
 from qkforecast.devices.targets import target_of
 from tests.oracles import aer_distribution, measured_qubits, smooth_windows
@@ -56,6 +57,12 @@ def noisy(tmp_path):
         return Noisy(tmp_path / "chip.toml", noise, shots=None, **switches)
 
     return make
+
+
+def scheduled(circuit, target):
+    """With every wait written as a delay, and gates as late as the service runs them."""
+    passes = TimeUnitConversion, ALAPScheduleAnalysis, PadDelay
+    return PassManager([make(target=target) for make in passes]).run(circuit)
 
 
 def explicit(backend, request, draws=1):

@@ -1,7 +1,6 @@
-"""A job's circuits on Aer, in the device's place.
+"""A job's circuits on the channel simulator, in the device's place.
 
-IBM's client prepares them as it would for the service. Aer then gives each circuit's chances, and
-the shots are drawn from those: its own sampler would write every shot as text.
+IBM's client prepares them as it would for the service, with its own pulses and random Paulis.
 """
 
 from collections.abc import Iterator
@@ -9,79 +8,68 @@ from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit import Qubit
+from qiskit.circuit import Parameter
 from qiskit.transpiler import Target
-from qiskit_aer import AerSimulator
-from qiskit_aer.library import SaveProbabilities
 
 from qkforecast.arrays import Floats, Ints, in_chunks
 from qkforecast.backends.ibm.chunks import Circuits, JobOptions
 from qkforecast.backends.ibm.sampler import prepared_item
-from qkforecast.devices.aer_export import scheduled
+from qkforecast.devices.calibration import Device
 from qkforecast.devices.layout import Line
 from qkforecast.devices.noise import Noise
-from qkforecast.simulation.mps import GATES_PER_RUN, run_bound
+from qkforecast.devices.noisy_steps import channel_circuit, readout_effects
+from qkforecast.devices.steps import Part, Step, with_delays
+from qkforecast.devices.targets import instruction_ticks
+from qkforecast.simulation.channels import outcome_probabilities
 
-# Gates times the entries of a density matrix that one call into Aer takes: about half a second.
-_WORK_PER_RUN = 2**27
-
-
-class LocalTile:
-    """One tile of a device under a preset's noise. The whole chip is too wide to simulate."""
-
-    def __init__(self, noise: Noise, target: Target, line: Line) -> None:
-        self._noise = noise
-        self._model = noise.aer_model(line)
-        self._model.add_basis_gates(["x", "rzz"])  # Decoupling's pulses, and crosstalk.
-        self._aer = AerSimulator(method="density_matrix", noise_model=self._model, target=target)
-
-    def sample(self, part: Circuits, options: JobOptions, seed: int) -> Iterator[Ints]:
-        """The (circuits, outcomes) counts of one tile's `part`, a few circuits at a time."""
-        item, (qubits,) = prepared_item(self._aer, part, options), part.read_qubits
-        circuit = item.circuit
-        # Twirling drops the delays, and only decoupling writes new ones.
-        if options.twirling and not options.decoupling:
-            circuit = scheduled(circuit, self._aer.target)
-        circuit = _saving_chances(self._model._pass_manager().run(circuit), qubits)
-        gates = min(GATES_PER_RUN, _WORK_PER_RUN // 4 ** len(qubits))
-        step, copies = max(1, gates // len(circuit)), options.randomizations
-        generator = np.random.default_rng(seed)
-        for rows in in_chunks(np.arange(len(part)), max(1, step // copies)):
-            values, flips = part.values[rows], np.zeros(len(rows), dtype=np.int64)
-            if options.twirling:
-                values, flips = _twirled(item, rows, copies, generator)
-            chances = np.vstack([self._chances(circuit, own) for own in in_chunks(values, step)])
-            counts = generator.multinomial(
-                options.executed_shots // copies, self._as_read(chances, qubits)
-            )
-            outcomes = np.arange(2 ** len(qubits)) ^ flips[:, np.newaxis]
-            counts = np.take_along_axis(counts, outcomes, axis=1)
-            yield counts.reshape(len(rows), copies, -1).sum(axis=1)
-
-    def _chances(self, circuit: QuantumCircuit, values: Floats) -> Floats:
-        results = run_bound(self._aer, circuit, values, shots=1, runtime_parameter_bind_enable=True)
-        return np.array([result.data.probabilities for result in results])
-
-    def _as_read(self, chances: Floats, qubits: Line) -> Floats:
-        table = np.maximum(chances, 0.0)
-        for bit, qubit in enumerate(qubits):
-            up, down = self._noise.readout(qubit)
-            table = np.array([[1 - up, down], [up, 1 - down]]) @ table.reshape(-1, 2, 2**bit)
-        table = table.reshape(chances.shape)
-        return table / table.sum(axis=1, keepdims=True)
+# The numbers in the states that are simulated at once, and the most such states.
+_BLOCK_NUMBERS, _BLOCK_STATES = 2**23, 1024
 
 
-def _saving_chances(circuit: QuantumCircuit, qubits: Line) -> QuantumCircuit:
-    """The circuit up to its measurement of `qubits`. Its delays have left their errors already."""
-    result = circuit.copy_empty_like()
-    measured: set[Qubit] = set()
-    for step in circuit.data:
+def sample_tile(
+    part: Circuits, options: JobOptions, noise: Noise, target: Target, line: Line, seed: int
+) -> Iterator[Ints]:
+    """The (circuits, outcomes) counts of one tile's `part`, a few circuits at a time."""
+    item, size, copies = prepared_item(target, part, options), len(line), options.randomizations
+    places = tuple(map(line.index, part.read_qubits[0]))
+    steps = _steps(item.circuit, noise.device, line)
+    circuit = channel_circuit(Part(np.arange(len(part)), steps, part.values, line, places), noise)
+    excited, effects = noise.excited(line), readout_effects(line, noise)
+    outcomes = np.arange(2**size)
+    on_places = (outcomes[:, np.newaxis] >> np.arange(size) & 1) @ 2 ** np.array(places)
+    states = min(_BLOCK_STATES, _BLOCK_NUMBERS // 4**size)
+    generator = np.random.default_rng(seed)
+    for rows in in_chunks(np.arange(len(part)), max(1, states // copies)):
+        values, flips = part.values[rows], np.zeros(len(rows), dtype=np.int64)
+        if options.twirling:
+            values, flips = _twirled(item, rows, copies, generator)
+        pushed = (circuit.push(angles, excited) for angles in in_chunks(values, states))
+        chances = np.vstack([outcome_probabilities(block, effects) for block in pushed]).clip(0)
+        chances = np.take_along_axis(chances, on_places[outcomes ^ flips[:, np.newaxis]], axis=1)
+        chances /= chances.sum(axis=1, keepdims=True)
+        counts = generator.multinomial(options.executed_shots // copies, chances)
+        yield counts.reshape(len(rows), copies, -1).sum(axis=1)
+
+
+def _steps(circuit: QuantumCircuit, device: Device, line: Line) -> tuple[Step, ...]:
+    """What runs on `line` until it is measured, with every wait, and as late as on the device."""
+    place = {circuit.qubits[qubit]: index for index, qubit in enumerate(line)}
+    column = {parameter: index for index, parameter in enumerate(circuit.parameters)}
+    steps = []
+    for item in circuit.data:
+        if places := tuple(place[qubit] for qubit in item.qubits if qubit in place):
+            ticks = instruction_ticks(device, item.operation, [line[k] for k in places])
+            params = [] if item.name == "delay" else list(item.params)
+            own = column[params.pop()] if params and isinstance(params[-1], Parameter) else None
+            steps.append(Step(item.name, places, tuple(map(float, params)), own, ticks))
+    kept: list[Step] = []
+    measured: set[int] = set()
+    for step in with_delays(steps, len(line), device.min_delay_ticks or 1, late=True):
         if step.name == "measure":
-            measured.update(step.qubits)
-        elif step.name not in ("delay", "barrier") and measured.isdisjoint(step.qubits):
-            result.append(step, copy=False)
-    result.append(SaveProbabilities(len(qubits)), qubits)
-    return result
+            measured.update(step.places)
+        elif step.name != "barrier" and measured.isdisjoint(step.places):
+            kept.append(step)
+    return tuple(kept)
 
 
 def _twirled(

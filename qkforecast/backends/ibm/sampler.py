@@ -1,12 +1,13 @@
 """The sampler call behind a job, what it sends, and its result."""
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.primitives import BitArray
-from qiskit.providers import BackendV2
+from qiskit.transpiler import Target
 
 from qkforecast.arrays import Ints
 from qkforecast.backends.counts import count_shots
@@ -27,7 +28,7 @@ def run_sampler(mode: Any, chunk: Chunk, **settings: object) -> Any:
     return sampler.run(pubs, shots=chunk.options.executed_shots)
 
 
-def prepared_item(backend: BackendV2, part: Circuits, options: JobOptions) -> Any:
+def prepared_item(target: Target, part: Circuits, options: JobOptions) -> Any:
     """What the sampler makes of `part` before it sends it, with delays for a simulator's noise."""
     from qiskit_ibm_runtime.executor_sampler.prepare import prepare
     from qiskit_ibm_runtime.options_models.sampler import SamplerOptions
@@ -35,6 +36,7 @@ def prepared_item(backend: BackendV2, part: Circuits, options: JobOptions) -> An
     is_rewritten = options.twirling or options.decoupling
     pub = _without_delays(part.template) if is_rewritten else part.template, part.values
     settings = SamplerOptions(**sampler_settings(options))
+    backend = SimpleNamespace(target=target)  # Decoupling asks for no more of one.
     return prepare([pub], settings, options.executed_shots, backend=backend)[0].items[0]
 
 

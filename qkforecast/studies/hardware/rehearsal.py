@@ -1,19 +1,21 @@
 """A plan's jobs, as IBM's client prepares them, on a local noisy simulator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from qiskit.transpiler import Target
 
 from qkforecast.arrays import Ints
 from qkforecast.backends.ibm.chunks import Chunk
 from qkforecast.backends.ibm.journal import Journal
+from qkforecast.backends.ibm.local import sample_tile
 from qkforecast.backends.ibm.preflight import check_chunks
 from qkforecast.backends.noisy import Noisy
 from qkforecast.backends.split import MAX_NOISY_QUBITS
+from qkforecast.devices.noise import Noise
 from qkforecast.devices.noise_sources import read_noise_preset
 from qkforecast.devices.targets import target_of
 from qkforecast.errors import TooCostlyError
@@ -26,9 +28,6 @@ from qkforecast.studies.hardware.frozen import Frozen, FrozenJobs
 from qkforecast.studies.hardware.plan import KIND, JobPlan, read_plan
 from qkforecast.studies.hardware.scoring import check_scoring, score_counts
 from qkforecast.wording import memory_text
-
-if TYPE_CHECKING:
-    from qkforecast.backends.ibm.local import LocalTile
 
 FOLDER = "rehearsal"
 # The peak for each count while all are scored, which takes several copies of them.
@@ -46,15 +45,13 @@ def rehearse(
     mitigation: str | None = None,
     noise: str = "calibrated",
 ) -> dict[str, Any]:
-    """The comparison that `collect` would give, with Aer in the device's place. It resumes.
+    """The comparison that `collect` would give, with a simulator in the device's place. It resumes.
 
     Args:
         folder: The plan's.
         mitigation: In place of the plan's.
-        noise: A noise preset or TOML file, for Aer and for the noisy simulator beside it.
+        noise: A noise preset or TOML file, for the jobs and for the noisy back end beside them.
     """
-    from qkforecast.backends.ibm.local import LocalTile
-
     with RunStore(folder, create=False) as store:
         frozen: FrozenJobs = Frozen.load(store)
         chunks = list(map(Journal(store).chunk, frozen.plan.chunks))
@@ -68,10 +65,9 @@ def rehearse(
     check_chunks(chunks, plan.device, target, device.rep_delay)
     resolved = Noisy(device, sources, rep_delay=plan.options.rep_delay).resolved_noise
 
-    tile = cache(lambda index: LocalTile(resolved, target, plan.lines[index]))
     with RunStore(rehearsal_folder(folder)) as store, store.exclusive():
         replace(frozen, plan=plan).save(store, chunks, afresh=_lacks_idle_noise(store))
-        _simulate(plan, chunks, tile, Journal(store))
+        _simulate(plan, chunks, resolved, target, Journal(store))
     return score_counts(rehearsal_folder(folder), mitigation, None).to_dict()
 
 
@@ -80,7 +76,7 @@ def _require_room(plan: JobPlan) -> None:
     if not plan.can_be_rehearsed:
         raise TooCostlyError(
             f"The plan's circuits have {qubits} qubits; a rehearsal takes at most "
-            f"{MAX_NOISY_QUBITS}, and would need {memory_text(16 * 4**qubits)} for each. Rehearse "
+            f"{MAX_NOISY_QUBITS}, and would need {memory_text(8 * 4**qubits)} for each. Rehearse "
             "a narrower version, or submit a small plan first."
         )
     circuits = plan.circuits * len(plan.lines)
@@ -92,7 +88,7 @@ def _require_room(plan: JobPlan) -> None:
 
 
 def _simulate(
-    plan: JobPlan, chunks: Sequence[Chunk], tile: Callable[[int], "LocalTile"], journal: Journal
+    plan: JobPlan, chunks: Sequence[Chunk], noise: Noise, target: Target, journal: Journal
 ) -> None:
     """Store the counts of each job that lacks them."""
     missing = [chunk for chunk in chunks if chunk.name not in journal.collected()]
@@ -102,9 +98,9 @@ def _simulate(
             counts: list[Ints] = []
             for part in chunk.parts:
                 tiles = []
-                for index, own in enumerate(part.tiles()):
+                for index, (own, line) in enumerate(zip(part.tiles(), plan.lines, strict=True)):
                     seed, pieces = derived_seed(plan.options.seed, own.values, index), []
-                    for piece in tile(index).sample(own, chunk.options, seed):
+                    for piece in sample_tile(own, chunk.options, noise, target, line, seed):
                         pieces.append(piece.astype(np.int32))
                         stage.step = len(piece)
                         stage.advance(len(piece))
