@@ -81,10 +81,10 @@ class AerNoise(Noise):
         if missed:
             native = dict.fromkeys(name for name, _ in turns + pulses + links)
             raise InputError(
-                f"The NoiseModel's {', '.join(missed)} would have no effect: on {device.name} "
-                f"this circuit runs {', '.join(native)} on qubits {list(line)}, and reads each "
-                "alone. Put the errors on those, pin other qubits with qubits=, or give the "
-                "device that the model was made for."
+                f"The NoiseModel's {', '.join(missed)} would have no effect: on "
+                f"{device.short_name} this circuit runs {', '.join(native)} on qubits "
+                f"{list(line)}, and reads each alone. Put the errors on those, pin other qubits "
+                "with qubits=, or give the device that the model was made for."
             )
 
     @cached_property

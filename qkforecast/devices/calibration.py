@@ -96,6 +96,11 @@ class Device:
         return f"<Device {self.name}: {self.num_qubits} qubits>"
 
     @property
+    def short_name(self) -> str:
+        """As a user types it. Qiskit calls the snapshot of Kingston fake_kingston."""
+        return self.name.removeprefix("fake_")
+
+    @property
     def num_qubits(self) -> int:
         return len(self.t1)
 
@@ -182,8 +187,8 @@ class Device:
         line = tuple(require_integer("A pinned qubit", q, 0, self.num_qubits - 1) for q in qubits)
         if (fault := self.line_fault(line)) and not self._connects(line):
             raise InputError(
-                f"Qubits {list(line)} of {self.name} are not a usable line or group: {fault}. "
-                "Pin other qubits, or pin none and let them be chosen."
+                f"Qubits {list(line)} of {self.short_name} are not a usable line or group: "
+                f"{fault}. Pin other qubits, or pin none and let them be chosen."
             )
         return replace(self, pinned=line)
 

@@ -130,7 +130,7 @@ class LearnedNoise(Noise):
                 raise InputError(
                     f"noise has {type(own).__name__} under the key {gates!r}. Give a "
                     f"PauliLindbladMap for each layer, once, written as edges of "
-                    f"{self.device.name} such as ((0, 1), (2, 3))."
+                    f"{self.device.short_name} such as ((0, 1), (2, 3))."
                 )
             layers[layer] = self._on_device(own)
         return layers
@@ -142,7 +142,7 @@ class LearnedNoise(Noise):
             qubits = range(device.num_qubits)
         elif own.num_qubits != len(qubits):
             raise InputError(
-                f"The PauliLindbladMap has {own.num_qubits} qubits and {device.name} has "
+                f"The PauliLindbladMap has {own.num_qubits} qubits and {device.short_name} has "
                 f"{device.num_qubits}. Give a map of the whole device, or pin its qubits with "
                 "qubits=."
             )

@@ -31,7 +31,7 @@ class Lifetimes(Settings):
         return self
 
 
-class Calibration(Lifetimes):
+class UniformFigures(Lifetimes):
     """Each value replaces that of every qubit or edge. Dead ones stay dead."""
 
     one_qubit_error: GateError | None = None
@@ -51,7 +51,7 @@ class DevicePreset(Settings):
     two_qubit_gate: Literal["cz", "ecr", "cx", "rzz", "rxx", "iswap"] | None = None
     qubits: tuple[NonNegativeInt, ...] | None = None
     avoid: tuple[NonNegativeInt, ...] = ()
-    calibration: Calibration = Calibration()
+    calibration: UniformFigures = UniformFigures()
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -93,7 +93,7 @@ class DevicePreset(Settings):
 
     def applied_to(self, device: Device, name: str) -> Device:
         """`device` with this file's changes, if they leave it able to run a circuit."""
-        if self.calibration == Calibration() and not self.avoid:
+        if self.calibration == UniformFigures() and not self.avoid:
             return device
         if max(self.avoid, default=0) >= device.num_qubits:
             raise InputError(

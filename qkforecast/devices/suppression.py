@@ -27,8 +27,8 @@ def as_executed(part: Part, noise: Noise, role: Role) -> Sequence[Step]:
         steps = with_delays(steps, len(part.line), 1, late=True)
     elif decoupling:
         raise InputError(
-            f"Decoupling fills waits with pulses, but {device.name} has no delays. Turn it off, or "
-            "use a device that schedules its gates."
+            f"Decoupling fills waits with pulses, but {device.short_name} has no delays. Turn it "
+            "off, or use a device that schedules its gates."
         )
     return list(_decoupled(steps, device, part.line, role)) if decoupling else steps
 

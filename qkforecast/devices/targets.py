@@ -106,8 +106,8 @@ def device_from_backend(backend: BackendV2, *, fractional: bool | None = None) -
     }
     if fractional and not rzz:
         raise InputError(
-            f"{backend.name} has no working fractional gates in its calibration. Use its usual "
-            "gates, or a Heron device such as kingston."
+            f"{backend.name.removeprefix('fake_')} has no working fractional gates in its "
+            "calibration. Use its usual gates, or a Heron device such as kingston."
         )
     configuration = backend.configuration() if hasattr(backend, "configuration") else None
     coordinates = getattr(configuration, "coords", None)

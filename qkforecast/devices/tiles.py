@@ -77,7 +77,7 @@ def find_tiles(device: DeviceLike, batch: CircuitBatch, tiles: int | str = "auto
             else "each needs idle qubits around it"
         )
         raise NoLineError(
-            f"tiles is {wanted}, but {device.name} has room for {fit} of {len(best)} qubits: "
+            f"tiles is {wanted}, but {device.short_name} has room for {fit} of {len(best)} qubits: "
             f'{reason}. Ask for at most {fit}, or for "auto".'
         )
     if len(lines) < 2:

@@ -60,7 +60,7 @@ def _require_clifford(gate: Step, noise: Noise) -> None:
     if not (is_fixed and np.allclose(np.abs(ideal_channel(gate.name, gate.params)).max(axis=0), 1)):
         raise InputError(
             f"Twirling needs Clifford gates, and this circuit runs {gate.name} on "
-            f"{noise.device.name}. Turn twirling off, or use a device without that gate."
+            f"{noise.device.short_name}. Turn twirling off, or use a device without that gate."
         )
 
 

@@ -45,6 +45,16 @@ def test_the_packing_depends_on_neither_the_windows_nor_the_cache():
     assert find_tiles("fez", batch_of(4), 5).lines == first.lines[:5]
 
 
+def test_packing_side_by_side_gives_the_same_tiles(monkeypatch):
+    circuits = [(load_device(name), batch_of(4)) for name in ("fez", "torino", "manila")]
+    tiles.clear_cache()
+    apart = [find_tiles(*one) for one in circuits]
+    tiles.clear_cache()
+    tiles.pack_together(circuits)
+    monkeypatch.delattr(tiles, "_candidates")
+    assert [find_tiles(*one) for one in circuits] == apart
+
+
 def test_avoided_qubits_stay_unused(tmp_path):
     avoided = [line[1] for line in find_tiles("kingston", batch_of(4)).lines[:5]]
     (path := tmp_path / "chip.toml").write_text(f'snapshot = "kingston"\navoid = {avoided}\n')
@@ -61,7 +71,7 @@ def test_pinned_qubits_are_the_only_tile():
 def test_too_many_tiles_are_refused_with_the_count_that_fits():
     fit = Noisy(tiles="auto").tile_count(batch_of(4))
     assert Noisy(tiles=fit).tile_count(batch_of(4)) == fit
-    with pytest.raises(InputError, match=f"room for {fit} of 4 qubits"):
+    with pytest.raises(InputError, match=f"but kingston has room for {fit} of 4 qubits"):
         Noisy(tiles=fit + 1).tile_count(batch_of(4))
     assert find_tiles("manila", batch_of(4)).gain == 1
 

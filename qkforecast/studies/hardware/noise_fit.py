@@ -87,6 +87,9 @@ def fit_noise(
     output.check()
     execution = frozen.simulator("calibrated").resolved_noise.execution
     fitted, held_out = (list(_samples(frozen, replay, half)) for half in (0, 1))
+    # The first simulation also fits loaders and compiles, so it says little about the others.
+    for one in track(fitted, "Compiling the circuits"):
+        one.chances(base, execution)
     # A step takes a simulation for each source and one more, and most fits take five steps.
     stage = Stage("Fitting the noise", 5 * (len(names) + 1), counts=False)
 

@@ -41,12 +41,11 @@ from qkforecast.studies.hardware.curve_planning import CurvePlanner
 from qkforecast.studies.hardware.frozen import (
     Frozen,
     FrozenJobs,
-    FrozenModel,
     as_planned,
-    kernel_recipe,
     planned_requests,
     simulator,
 )
+from qkforecast.studies.hardware.frozen_model import FrozenModel, kernel_recipe
 from qkforecast.studies.hardware.method import LOADER_GATES
 from qkforecast.studies.hardware.options import PlanOptions
 from qkforecast.studies.hardware.plan import KIND, CurvePlan, KernelPlan, read_plan

@@ -121,7 +121,7 @@ class HardwareResults(Results):
         lead = verdict.figure(last.leads[last.best], signed=True)
         standing = f"{score}, and differs from {last.best} by {lead}: {VERDICTS[last.standing]}."
         left_out = [
-            f"The tile on qubits {_listed(one['qubits'])} disagrees with the rest, and is left out."
+            f"The tile on qubits {_commas(one['qubits'])} disagrees with the rest, and is left out."
             for one in self.tiles
             if not one["kept"]
         ]
@@ -249,7 +249,7 @@ def _gram_figure(entries: GramEntries, own: str, noisy: str) -> "Figure":
     return figure
 
 
-def _listed(qubits: Sequence[int]) -> str:
+def _commas(qubits: Sequence[int]) -> str:
     return ", ".join(map(str, qubits))
 
 
@@ -259,7 +259,11 @@ def _shown(value: float | None, unit: float = 1.0, digits: int = 3) -> str:
 
 def _tile_table(tiles: Sequence[Mapping[str, Any]]) -> Table:
     rows = [
-        [_listed(t["qubits"]), "used" if t["kept"] else "left out", _shown(t["agreement"], 1, 2)]
+        [
+            _commas(t["qubits"]),
+            "used" if t["kept"] else "left out",
+            _shown(t["agreement"], 1, 2),
+        ]
         for t in tiles
     ]
     caption = (

@@ -20,6 +20,7 @@ from qkforecast.studies.inspection.costing import Costing, chance_text, cost_val
 from qkforecast.studies.inspection.output import SavedReport
 from qkforecast.studies.inspection.spec import RankSpec
 from qkforecast.studies.inspection.subject import CircuitLike, Subject, make_subject
+from qkforecast.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -67,7 +68,7 @@ def load_devices(devices: DeviceLike | Sequence[DeviceLike]) -> list[Device]:
 
 def device_label(device: Device) -> str:
     """The name that --device takes."""
-    return device.name.removeprefix("fake_") + (FRACTIONAL if device.rzz_is_bounded else "")
+    return device.short_name + (FRACTIONAL if device.rzz_is_bounded else "")
 
 
 class Ranking(SavedReport):
@@ -136,7 +137,8 @@ class Ranking(SavedReport):
 
     @property
     def title(self) -> str:
-        return f"Devices for {self.subject.name} on {self.subject.batch.num_qubits} qubits"
+        qubits = counted(self.subject.batch.num_qubits, "qubit")
+        return f"Devices for {self.subject.name} on {qubits}"
 
     def sections(self) -> list[Section]:
         blocks: list[Block] = [self._table()] if self.rows else ["No device can run this circuit."]

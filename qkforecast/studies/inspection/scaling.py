@@ -210,7 +210,7 @@ class Scaling(SavedReport):
         except NoLineError as error:
             return limit._replace(note=str(error))
         if size is None:
-            return limit._replace(note=f"{device.name} keeps its signal at every size.")
+            return limit._replace(note=f"{device.short_name} keeps its signal at every size.")
         return limit._replace(
             size=size, extrapolated=size > (LAYERS if self.by_layers else QUBITS)[-1]
         )

@@ -100,7 +100,8 @@ def test_the_service_gets_the_right_values_and_the_delay(mock, tmp_path, estimat
 
 @pytest.mark.parametrize(("estimator", "noise"), [("pairs", "calibrated"), ("states", "all")])
 def test_a_rehearsal_agrees_with_the_noisy_simulator(tmp_path, estimator, noise):
-    small_plan(tmp_path, estimator=estimator, rep_delay=20, shots=20_000)
+    # A twirled job's few random copies would scatter by more than its shots.
+    small_plan(tmp_path, estimator=estimator, rep_delay=20, shots=20_000, twirling=False)
     assert rehearse(tmp_path, noise=noise)["simulated"]
     request, replay, frozen = replayed(tmp_path / "rehearsal")
     counted = decode(request, replay.run(request))
