@@ -1,4 +1,4 @@
-"""`forecast` and `report` beside the release, and the theta method beside statsmodels."""
+"""`forecast` and `report` beside the release."""
 
 import json
 import tempfile
@@ -8,10 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
-from statsmodels.tsa.forecasting.theta import ThetaModel
 
-from benchmarks.harness import ROOT, Row, cpu_seconds, released_source, run_python
-from qkforecast import forecast
+from benchmarks.harness import ROOT, Row, released_source, run_python
 
 OTHER_MODELS = "The release blends fewer models, so only the shapes are checked"
 TIMED = """
@@ -70,24 +68,7 @@ def commands(released: Path, folder: Path) -> Iterator[Row]:
     yield Row("`report` of a comparison, whole process", "Released", seconds[1], seconds[0], 2)
 
 
-def theta() -> Row:
-    generator = np.random.default_rng(7000)
-    steps, noise = generator.normal(size=(2, 120, 200))
-    values = (1 + steps).cumsum(axis=0) + 2 * noise
-
-    def peer() -> np.ndarray:
-        models = (ThetaModel(one, period=1, deseasonalize=False) for one in values.T)
-        return np.array([model.fit().forecast(8) for model in models]).T
-
-    ours, found = cpu_seconds(lambda: forecast(values, 8, model="theta", season=0), repeats=3)
-    theirs, expected = cpu_seconds(peer, repeats=3)
-    np.testing.assert_allclose(found.values, expected, atol=1e-3)
-    note = "Ours includes the backtest and the intervals"
-    return Row("Theta method, 200 series of 120 samples", "statsmodels", ours, theirs, 1, note)
-
-
 def rows() -> Iterator[Row]:
-    yield theta()
     with released_source() as released, tempfile.TemporaryDirectory() as name:
         yield from in_python(released, Path(name))
         yield from commands(released, Path(name))

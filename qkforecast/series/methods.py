@@ -1,17 +1,20 @@
 """The models that read a channel whole, and so need no windows to train on."""
 
+import warnings
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from qkforecast.arrays import Floats, Ints
+from qkforecast.progress import track
 from qkforecast.series.channels import History
 
 if TYPE_CHECKING:
-    from qkforecast.series.smoothing import Rates, Smoother
+    from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 
 _SEARCHED_SAMPLES = 300
+_LEAST_RATE = 1e-4
 
 
 class SeriesModel(Protocol):
@@ -91,37 +94,61 @@ class Drift(_Deseasoned):
 
 
 class _Smoothing(_Deseasoned):
-    """Exponential smoothing of a level and a slope.
+    """Exponential smoothing of a level and a slope, by statsmodels.
 
     The search for the rates is most of the work, so the backtest keeps those of its first fold.
     """
 
+    _damped = False
+
     def __init__(self) -> None:
-        self._rates: dict[int, Rates] = {}
+        self._rates: dict[int, Floats] = {}
 
     def _lines(self, history: History, origins: Ints) -> Floats:
-        from qkforecast.series.smoothing import Smoother
-
         first, levels = max(0, history.known - _SEARCHED_SAMPLES), history.plain.levels
         recent, start = levels[first : history.known], self._slopes(history)
         level, slope = levels[origins], np.tile(start, (len(origins), 1))
         damping = np.ones(history.targets)
         # Every rate fits a straight line equally well.
-        for target in np.flatnonzero(np.ptp(np.diff(recent, axis=0), axis=0) >= 1e-6).tolist():
+        bent = np.flatnonzero(np.ptp(np.diff(recent, axis=0), axis=0) >= 1e-6)
+        for target in track(bent.tolist(), "Channels"):
             if target not in self._rates or history.known == len(history.values):
-                self._rates[target] = self._search(Smoother(recent[:, target], start[target]))
+                with warnings.catch_warnings(action="ignore"):
+                    self._rates[target] = self._search(recent[:, target].copy(), start[target])
             rates = self._rates[target]
-            states = Smoother(levels[first : origins[-1] + 1, target], start[target]).states(rates)
-            level[:, target], slope[:, target] = states[origins - first].T
-            damping[target] = rates.damping
+            model = self._model(levels[first : origins[-1] + 1, target].copy(), start[target])
+            _, states = model.smooth(rates, return_raw=True)
+            level[:, target], slope[:, target] = states[origins - first, :2].T
+            damping[target] = rates[2] if self._damped else 1.0
         reach = np.cumsum(damping ** np.arange(1, history.steps + 1)[:, None], axis=0)
         return level[:, None] + slope[:, None] * reach
+
+    def _model(self, levels: Floats, slope: float) -> "ETSModel":
+        from statsmodels.tsa.exponential_smoothing.ets import ETSModel
+
+        # A short past cannot place the first slope by likelihood: it would extrapolate a swing.
+        return ETSModel(
+            levels,
+            trend="add",
+            damped_trend=self._damped,
+            initialization_method="known",
+            initial_level=levels[:3].mean() - 2 * slope,
+            initial_trend=slope,
+        )
 
     def _slopes(self, history: History) -> Floats:
         return history.plain.mean_change
 
     @abstractmethod
-    def _search(self, smoother: "Smoother") -> "Rates": ...
+    def _search(self, past: Floats, slope: float) -> Floats:
+        """The rates of the level and of the slope, and the damping if there is any."""
+
+    def _likeliest(
+        self, past: Floats, slope: float, bounds: dict[str, tuple[float, float]]
+    ) -> Floats:
+        model = self._model(past, slope)
+        model.set_bounds(bounds)
+        return np.asarray(model.fit(disp=False, return_params=True, factr=1e10))
 
 
 class Theta(_Smoothing):
@@ -134,8 +161,12 @@ class Theta(_Smoothing):
         slopes = times @ history.plain.levels[: history.known] / (times @ times)
         return np.where(history.trending[: history.targets], slopes / 2, 0.0)
 
-    def _search(self, smoother: "Smoother") -> "Rates":
-        return smoother.theta_rates()
+    def _search(self, past: Floats, slope: float) -> Floats:
+        from statsmodels.tsa.statespace.exponential_smoothing import ExponentialSmoothing
+
+        # The fit that statsmodels' ThetaModel makes, without the statistics that it goes on to.
+        model = ExponentialSmoothing(past, initial_level=past[0], initialization_method="known")
+        return np.array([max(model.fit(disp=False, return_params=True)[0], _LEAST_RATE), 0.0])
 
 
 class ETS(_Smoothing):
@@ -143,17 +174,19 @@ class ETS(_Smoothing):
 
     prior = 1.0
 
-    def _search(self, smoother: "Smoother") -> "Rates":
-        return smoother.level_rates()
+    def _search(self, past: Floats, slope: float) -> Floats:
+        return self._likeliest(past, slope, {"smoothing_trend": (0.0, 0.0)})
 
 
 class DampedETS(_Smoothing):
     """A smoothed level, plus a smoothed slope that fades."""
 
     prior = 1.0
+    _damped = True
 
-    def _search(self, smoother: "Smoother") -> "Rates":
-        return smoother.damped_rates()
+    def _search(self, past: Floats, slope: float) -> Floats:
+        bounds = {"smoothing_trend": (_LEAST_RATE, 0.15), "damping_trend": (0.9, 0.98)}
+        return self._likeliest(past, slope, bounds)
 
 
 SERIES_MODELS: dict[str, type[SeriesModel]] = {

@@ -1,11 +1,9 @@
 import numpy as np
 import pytest
-from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 from statsmodels.tsa.forecasting.theta import ThetaModel
 
 from qkforecast.forecasting.api import forecast
 from qkforecast.series.methods import SERIES_MODELS
-from qkforecast.series.smoothing import Smoother
 from qkforecast.series.statistics import column_means, quantile
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -47,27 +45,6 @@ def test_a_forecast_does_not_depend_on_the_units(model):
     plain, tiny = (forecast(values * unit, 4, model=model) for unit in (1, 1e-30))
     assert tiny.values * 1e30 == pytest.approx(plain.values, rel=1e-4)
     assert tiny.upper * 1e30 == pytest.approx(plain.upper, rel=1e-4)
-
-
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("damped", [False, True])
-def test_smoothing_finds_the_rates_and_states_of_statsmodels(seed, damped):
-    values = (0.3 + noise(50, seed)).cumsum() + noise(50, seed + 10)
-    model = ETSModel(
-        values,
-        trend="add",
-        damped_trend=damped,
-        initialization_method="known",
-        initial_level=values[:3].mean() - 0.6,
-        initial_trend=0.3,
-    )
-    fading = {"smoothing_trend": (1e-4, 0.15), "damping_trend": (0.9, 0.98)}
-    model.set_bounds(fading if damped else {"smoothing_trend": (0.0, 0.0)})
-    expected = model.fit(disp=False, factr=1e10)
-    smoother = Smoother(values, 0.3)
-    rates = smoother.damped_rates() if damped else smoother.level_rates()
-    assert rates[: 2 + damped] == pytest.approx(expected.params, abs=1e-4)
-    assert smoother.states(rates) == pytest.approx(expected.states, abs=1e-3)
 
 
 @pytest.mark.parametrize("method", ["linear", "weibull"])
