@@ -16,8 +16,8 @@ from qkforecast.models.lane_ridge import lane_residuals
 from qkforecast.progress import Stage
 from qkforecast.simulation.lanes import LANES
 
-# Lanes keep sixteen copies of the matrix.
-_MOST_LANE_WINDOWS = 900
+# Past this, the lanes' copies of the matrix leave the cache, and LAPACK gains from its threads.
+_MOST_LANE_WINDOWS = 512
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class GramRidge:
         """(alphas, M, T), with NaN for an α that leaves a fold's matrix indefinite."""
         gram, folds = self.gram, self.folds
         # All lanes take as long as LAPACK does for about so many values of α.
-        lanes_cost = min(len(gram) / 85, 5) + targets.shape[1] / 60
+        lanes_cost = len(gram) / 85 + targets.shape[1] / 60
         if len(gram) > _MOST_LANE_WINDOWS or lanes_cost > min(len(alphas), LANES):
             residuals = np.empty((len(alphas), *targets.shape))
             with Stage("Ridge penalties", len(alphas)) as stage:
