@@ -208,7 +208,8 @@ def test_collect_cancels_a_copy_that_appears_after_the_counts(cli, mock, plan):
 def test_a_plan_replaced_during_the_question_keeps_its_own_budget(cli, mock, plan):
     plan(seconds=40)
     with pytest.raises(RunError, match="withdrawn"):
-        submit(plan.folder, lambda quote: plan(seconds=20).code == 0)
+        # So many shots that a second try passes the new budget, but not the old one.
+        submit(plan.folder, lambda quote: plan("--shots", 400, seconds=20).code == 0)
     assert not mock.jobs
     mock.hold = True
     cli("ibm", "submit", plan.folder, "--yes")
