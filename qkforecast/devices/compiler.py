@@ -246,20 +246,21 @@ def _line(device: Device, shape: Shape, roles: tuple[Role, ...]) -> Line:
     size = shape.template.num_qubits
     if size > device.num_qubits:
         raise NoLineError(
-            f"The circuit needs {size} qubits and {device.name} has {device.num_qubits}. "
+            f"The circuit needs {size} qubits and {device.short_name} has {device.num_qubits}. "
             "Use a larger device or a shorter window."
         )
     if size > 1 and not device.couplers:
         raise NoLineError(
-            f"The circuit needs {size} qubits, but {device.name} has none of the gates "
+            f"The circuit needs {size} qubits, but {device.short_name} has none of the gates "
             f"{', '.join(ENTANGLERS)} to join them. Use a device with one of those."
         )
     if device.pinned is not None:
         return _checked_pins(device, device.pinned, shape)
     if not (starts := _starts(device, shape)):
+        kind = "line" if shape.loader else "group"
         raise NoLineError(
-            f"{device.name} has no usable {'line' if shape.loader else 'group'} of {size} qubits: "
-            f"only {len(device.usable_edges)} of its {len(device.couplers)} edges work in its "
+            f"{device.short_name} has no usable {kind} of {size} qubits: only "
+            f"{len(device.usable_edges)} of its {len(device.couplers)} edges work in its "
             "calibration. Use another device or fewer qubits."
         )
     return best_line(device, starts, lambda on: _usage(device, shape.stages(device, on), on, roles))
