@@ -33,6 +33,7 @@ MAX_NOISY_QUBITS = 10
 _BLOCK_BYTES = 2**28
 _EFFECTS_DIVISOR = 8
 _CACHE_BYTES = 2**26
+_STRIP_ROWS = 48
 # The most that are held at once on the most qubits: two blocks, and those in the lanes.
 _WORKING_STATES = 64
 # From eight qubits on, fitting a loader takes as long as running about this many half circuits.
@@ -95,8 +96,8 @@ def _table(noise: Noise, request: Overlaps, line: Line) -> Floats:
             for rows in own:
                 stage.step = len(outcomes) * (rows.stop - rows.start)
                 effects = _halves(noise, _rows(request.left, rows), line, request.folds, outcomes)
-                skipped = max(rows.start - columns.start, 0) if symmetric else 0
-                np.matmul(effects, states[skipped:].T, out=table[:, rows, columns][..., skipped:])
+                diagonal = rows.start - columns.start if symmetric else None
+                _multiply(effects, states, table[:, rows, columns], diagonal)
                 del effects  # Or two blocks would be held at once.
                 stage.advance(stage.step)
             del states
@@ -105,6 +106,16 @@ def _table(noise: Noise, request: Overlaps, line: Line) -> Floats:
         for out in table:
             np.copyto(out, out.T, where=below)
     return table
+
+
+def _multiply(effects: Floats, states: Floats, out: Floats, diagonal: int | None) -> None:
+    """With the column at which the `diagonal` meets the first row, most below it is left out."""
+    if diagonal is None:
+        np.matmul(effects, states.T, out=out)
+        return
+    for first in range(0, effects.shape[1], _STRIP_ROWS):
+        rows, columns = slice(first, first + _STRIP_ROWS), slice(max(diagonal + first, 0), None)
+        np.matmul(effects[:, rows], states[columns].T, out=out[:, rows, columns])
 
 
 def _diagonal(noise: Noise, request: Overlaps, line: Line) -> Floats:

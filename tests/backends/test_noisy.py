@@ -148,6 +148,7 @@ def test_blocks_give_the_same_matrix(monkeypatch):
     whole = [split.overlap_probabilities(noise, request) for request in requests]
     monkeypatch.setattr(split, "_BLOCK_BYTES", 9 * 8 * 64)
     monkeypatch.setattr(split, "_EFFECTS_DIVISOR", 2)
+    monkeypatch.setattr(split, "_STRIP_ROWS", 3)
     for request, expected in zip(requests, whole, strict=True):
         np.testing.assert_allclose(split.overlap_probabilities(noise, request), expected)
 
