@@ -76,6 +76,8 @@ class Staged(Trainer):
         return self._grid.times(piece, self.recipe.stages)
 
     def advance(self, state: State) -> None:
+        self.stage.step = self._costs[state.memory["solved"]]
+        self.stage.total = self.stage.done + self._work_left(state, 0)
         if state.memory["solved"] < self.recipe.stages:
             before = self.current(state)
             if self._wakes(state):
@@ -88,23 +90,31 @@ class Staged(Trainer):
             self._close(state)
 
     def _report(self, state: State, taken: int) -> None:
-        """Count a step, the last of `taken` in its stage or its round of polishing.
+        """Count a step, the last of `taken` in its stage or its round of polishing."""
+        done = self.stage.done + self.stage.step
+        self.stage.reach(done, done + self._work_left(state, taken))
 
-        Nobody knows how many will follow. The total assumes the usual number in each stage, and
-        that the rest of the span takes pieces like this one. It grows where that proves wrong.
+    @cached_property
+    def _costs(self) -> list[float]:
+        """Of a step in each stage, which follows its points, and of one after the stages."""
+        stages = self.recipe.stages
+        return [*((stage + 1) / stages for stage in range(stages)), _POLISH_COST]
+
+    def _work_left(self, state: State, taken: int) -> float:
+        """The cost of the steps that will probably follow.
+
+        Nobody knows how many there are. This assumes the usual number in each stage, and that the
+        rest of the span takes pieces like this one. It grows where that proves wrong.
         """
         piece, solved, stages = state.pieces[-1], state.memory["solved"], self.recipe.stages
-        # A step costs in proportion to its points.
-        costs = [*((stage + 1) / stages for stage in range(stages)), _POLISH_COST]
+        costs = self._costs
         steps = [_USUAL_STEPS[min(stage, len(_USUAL_STEPS) - 1)] for stage in range(stages)]
         whole = np.dot(costs, [*steps, self.recipe.steps])
         steps.append(state.memory["steps_left"])
         steps[solved] = max(steps[solved] - taken, solved < stages)
         further = (self.problem.t_max - piece["end"]) / (piece["end"] - piece["start"])
         pieces = min(ceil(further - 1e-9), self.recipe.max_pieces - len(state.pieces))
-        left = np.dot(costs[solved:], steps[solved:]) + pieces * whole
-        done, self.stage.step = self.stage.done + costs[solved], costs[solved]
-        self.stage.reach(done, done + float(left))
+        return float(np.dot(costs[solved:], steps[solved:]) + pieces * whole)
 
     def _wakes(self, state: State) -> bool:
         """Start the piece again with room for the next stage, if no training could widen it so."""
