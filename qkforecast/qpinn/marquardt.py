@@ -146,8 +146,14 @@ def _solver(jacobian: Floats) -> Callable[[float], _Solve | None]:
         factor, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True, clean=False)
         if failed:
             return None
+
+        def inverse(vector: Floats) -> Floats:
+            return blas.dtrsv(
+                factor, blas.dtrsv(factor, vector, lower=True), lower=True, trans=True
+            )
+
         if few_residuals:
-            return lambda residuals: -(jacobian @ lapack.dpotrs(factor, residuals, lower=True)[0])
-        return lambda residuals: -lapack.dpotrs(factor, jacobian @ residuals, lower=True)[0]
+            return lambda residuals: -(jacobian @ inverse(residuals))
+        return lambda residuals: -inverse(jacobian @ residuals)
 
     return damped

@@ -198,15 +198,18 @@ def _torque(
     tracks: Floats, first: int, quads: Ints, run: int, has_rates: bool
 ) -> tuple[_Quaternion, _Quaternion]:
     """The imaginary part of Σ λ ψ*, and its rate. ψ is the first track, and λ starts at `first`."""
-    total = rate = _real(0.0)
+    # The rate is kept in two sums, since one would keep the processor waiting for it.
+    total = rate = rest = _real(0.0)
     for row in range(quads.shape[1]):
         quad = _quad(quads, run, row)
         own, state = _read(tracks, first, quad, 0), _conjugate(_read(tracks, 0, quad, 0))
         total = _plus_product(total, own, state)
         if has_rates:
             rate = _plus_product(rate, _read(tracks, first, quad, 1), state)
-            rate = _plus_product(rate, own, _conjugate(_read(tracks, 0, quad, 1)))
-    return (splat(0.0), total[1], total[2], total[3]), (splat(0.0), rate[1], rate[2], rate[3])
+            rest = _plus_product(rest, own, _conjugate(_read(tracks, 0, quad, 1)))
+    zero = splat(0.0)
+    whole_rate = zero, rate[1] + rest[1], rate[2] + rest[2], rate[3] + rest[3]
+    return (zero, total[1], total[2], total[3]), whole_rate
 
 
 @compiled
