@@ -113,10 +113,12 @@ def _move(
     acceleration = solve(2 / _PROBE * ((probe.residuals - residuals) / _PROBE - change))
     if np.linalg.norm(acceleration) > _MOST_BEND * np.linalg.norm(velocity):
         return None
-    aim, moved = residuals + change, parameters + (velocity + acceleration / 2)
+    aim = residuals + change
+    moved: Floats = parameters + (velocity + acceleration / 2)
     if (there := evaluate(moved)) is None:
         return None
-    ends, nudges = [], []
+    ends: list[Floats] = []
+    nudges: list[Floats] = []
     while len(ends) < corrections:
         if here.loss - there.loss > _ENOUGH_GAIN * (here.loss - aim @ aim):
             break

@@ -11,7 +11,7 @@ of two holds a number and its rate.
 """
 
 from math import factorial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numba.extending import register_jitable
@@ -21,8 +21,9 @@ from qkforecast.circuits.template import CX, CZ, RX, RZ
 from qkforecast.compiled import compiled
 from qkforecast.simulation.lanes import LANES, aligned, load, splat, store
 
-# Vectors of `lanes`, and tuples of four of them, exist only inside compiled code.
-_Lanes = _Quaternion = Any
+# A vector of `lanes` exists only inside compiled code.
+_Lanes: TypeAlias = Any
+_Quaternion = tuple[_Lanes, _Lanes, _Lanes, _Lanes]
 _Quad = tuple[int, int, int, int]
 _IN_ORDER = (0, 1, 2, 3)
 _inlined = register_jitable(forceinline=True)

@@ -235,7 +235,7 @@ class _Plan:
         for rotation, gate in enumerate(self.rotations):
             angle = template.expressions[gate]
             for name in getattr(angle, "parameters", ()):
-                slope = 1.0 if isinstance(angle, Parameter) else angle.gradient(name)  # type: ignore[union-attr]
+                slope = 1.0 if isinstance(angle, Parameter) else angle.gradient(name)
                 if getattr(slope, "parameters", None):
                     constant.append((rotation, len(self.columns) + len(self.curved), 1.0))
                     self.curved.append((rotation, self.columns[name], slope))
