@@ -180,14 +180,14 @@ class Method:
             if found and found.shots not in shots:
                 shots.add(found.shots)
                 yield found
-            if len(shots) == _LANDMARK_CHOICES or (found and not self._runs_pairs(found)):
+            if len(shots) == _LANDMARK_CHOICES or (found and not self.runs_pairs(found)):
                 return
 
     def _with_shots(self, design: Design, shots: int) -> Design:
         tiles = self.pricing(design).tiles
         return design.changed(estimator=self._own.estimator_name, tiles=tiles, shots=shots)
 
-    def _runs_pairs(self, design: Design) -> bool:
+    def runs_pairs(self, design: Design) -> bool:
         return isinstance(self._circuit(design).example.requests(self._first)[0], Overlaps)
 
     @cached_property

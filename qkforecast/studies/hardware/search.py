@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import combinations
 from math import ceil
 from operator import itemgetter
@@ -12,7 +13,6 @@ from sklearn.model_selection import ParameterGrid
 
 from qkforecast.arrays import Floats
 from qkforecast.backends.exact import Exact
-from qkforecast.backends.split import MAX_NOISY_QUBITS
 from qkforecast.circuits.loaders.choose import nominal_template
 from qkforecast.circuits.template import CircuitBatch, Loading
 from qkforecast.data.windows import Windows
@@ -29,6 +29,7 @@ from qkforecast.models.metrics import rmse
 from qkforecast.models.model import Model
 from qkforecast.parameters import Grid, short_name
 from qkforecast.progress import Stage, track
+from qkforecast.studies.hardware.effort import Effort, fit_seconds, simulation_seconds
 from qkforecast.studies.hardware.method import LOADER_GATES, Method
 from qkforecast.studies.hardware.options import SWITCHES, PlanOptions
 from qkforecast.studies.hardware.plan import Design
@@ -53,21 +54,6 @@ _SWITCH_CREDIT = 0.8
 _REALISTIC = "realistic"
 # What a refusal may advise to change, with the value that leaves each to the planner.
 _LEFT_OPEN = {"estimator": "auto", "tiles": "auto", "shots": None}
-# For the estimate alone: a tile's noise, a gate on one entry of a density matrix, and a ridge fit.
-_TILE_SECONDS, _ENTRY_SECONDS, _FIT_SECONDS = 3e-3, 1e-9, 2e-3
-
-
-class _Shares(NamedTuple):
-    """The rough seconds of each part of the search."""
-
-    ranking: float
-    first_loader: float
-    tuning: float
-    last_loader: float
-    curve: float
-    expected: float
-    realistic: float
-    switches: float
 
 
 class Chosen(NamedTuple):
@@ -130,42 +116,40 @@ class DesignSearch:
         if obstacle:
             method, design = max(starts, key=lambda one: one[1].landmarks or len(self._train))
             return Chosen(design, method.kernel(design, Exact()), (), (), (), ())
-        shares = self._shares(*starts[0], len(points))
-        with Stage(label, sum(shares), counts=False) as stage:
-            with stage.part(shares.ranking):
-                (method, start), *rivals = self._ranked(starts)
-            with stage.part(shares.first_loader):
+        with Stage(label):
+            (method, start), *rivals = self._ranked(starts)
+        effort = self._effort(method, start, len(points))
+        with effort.stage(label) as stage:
+            with stage.part(effort.first_loader):
                 start = self._with_best_loader(method, start)
-            with stage.part(shares.tuning):
+            with stage.part(effort.tuning):
                 method, design = self._tuned(method, start, [rival for rival, _ in rivals], points)
-            with stage.part(shares.last_loader):
+            with stage.part(effort.last_loader):
                 design = self._with_best_loader(method, design)
-            with stage.part(shares.curve):
+            with stage.part(effort.curve):
                 curve = self._curve(method, design)
             design = design.changed(shots=enough(curve, design.shots).shots)
-            with stage.part(shares.expected):
+            with stage.part(effort.expected):
                 expected = self._expected(method, design, None)
             try:
-                with stage.part(shares.realistic):
+                with stage.part(effort.realistic):
                     realistic = self._expected(method, design, _REALISTIC)
-                with stage.part(shares.switches):
+                with stage.part(effort.switches):
                     paying = self._paying(method, design)
             except TooCostlyError:  # Couplings widen the light cones of a wide circuit.
                 realistic, paying = (), ()
         return Chosen(design, method.kernel(design, Exact()), expected, realistic, paying, curve)
 
-    def _shares(self, method: Method, design: Design, points: int) -> _Shares:
+    def _effort(self, method: Method, design: Design, points: int) -> Effort:
         probe, windows = method.probe(design), len(self._train)
-        size = 4 ** min(probe.num_qubits, MAX_NOISY_QUBITS) * len(probe.template.gates)
-        size *= 2**probe.num_qubits / 8 if probe.amplitudes is not None else 1
-        noisy = design.tiles * (_TILE_SECONDS + _GRAM_WINDOWS * size * _ENTRY_SECONDS)
-        loader = 4 * noisy if self._chooses_loader(probe) else 0
-        fit = _FIT_SECONDS * (1 + (min(windows, TUNING_WINDOWS) / 100) ** 2)
+        simulation = partial(simulation_seconds, probe, pairs=method.runs_pairs(design))
+        loader = 3 * simulation(_GRAM_WINDOWS, design.tiles) if self._chooses_loader(probe) else 0
+        fit = fit_seconds(min(windows, TUNING_WINDOWS))
         tuning = fit * self._most_channels * (points + _FINALISTS * _DRAWS)
-        expected = noisy * (1 + windows / _GRAM_WINDOWS) / 2
+        expected = simulation(windows, design.tiles) + fit_seconds(windows)
         is_open = any(getattr(self._options, name) is None for name in SWITCHES)
-        switches = noisy * 40 / max(design.tiles, 3) if is_open else 0
-        return _Shares(20 * fit, loader, tuning, loader, 40 * fit, expected, 2 * expected, switches)
+        switches = 8 * simulation(_GRAM_WINDOWS, min(design.tiles, 3)) + 30 * fit if is_open else 0
+        return Effort(loader, tuning, loader, 30 * fit, expected, 1.5 * expected, switches)
 
     def _tuned(
         self, method: Method, start: Design, rivals: list[Method], points: list[dict[str, Any]]
