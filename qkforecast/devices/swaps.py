@@ -131,7 +131,8 @@ def _trial(
     """The price, and the number of `moves` written. It gives up once the price reaches `limit`."""
     places, held = state.places, state.held
     # A plain 0 would make Numba compile each callee once more, for that value.
-    count = price = stalled = turn = np.intp(0)
+    count: int = np.intp(0)  # type: ignore[assignment]
+    price = stalled = turn = 0
     while price < limit:
         written, nearest = _run_neighbours(problem, distances, state, moves, count)
         if written > count:

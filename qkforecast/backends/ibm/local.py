@@ -40,9 +40,10 @@ def sample_tile(
     states = min(_BLOCK_STATES, _BLOCK_NUMBERS // 4**size)
     generator = np.random.default_rng(seed)
     for rows in in_chunks(np.arange(len(part)), max(1, states // copies)):
-        values, flips = part.values[rows], np.zeros(len(rows), dtype=np.int64)
         if options.twirling:
             values, flips = _twirled(item, rows, copies, generator)
+        else:
+            values, flips = part.values[rows], np.zeros(len(rows), dtype=np.int64)
         pushed = (circuit.push(angles, excited) for angles in in_chunks(values, states))
         chances = np.vstack([outcome_probabilities(block, effects) for block in pushed]).clip(0)
         chances = np.take_along_axis(chances, on_places[outcomes ^ flips[:, np.newaxis]], axis=1)

@@ -81,7 +81,7 @@ def make_plan(
     freeze: _Freeze
     same: set[str | None]
     if isinstance(found.value, QPINN):
-        planner = CurvePlanner(found, spec, options, None)
+        planner = CurvePlanner(found, spec, options)
         freeze, probe, same = planner.freeze, planner.probe, {planner.request}
     else:
         freeze, probe, same = _kernel_planner(found, spec, options, notify)

@@ -30,8 +30,8 @@ from qkforecast.studies.hardware.scoring import check_scoring, score_counts
 from qkforecast.wording import memory_text
 
 FOLDER = "rehearsal"
-# The peak for each count while all are scored, which takes several copies of them.
-_BYTES_PER_COUNT = 40
+# Measured peaks. Scoring copies the counts several times, and more often to compare tiles.
+_BYTES_PER_COUNT, _BYTES_PER_TILED_COUNT, _BYTES_PER_ANGLE = 32, 96, 24
 
 
 def rehearsal_folder(folder: str | Path) -> Path:
@@ -59,7 +59,7 @@ def rehearse(
     plan = frozen.plan.model_copy(
         update={"rehearsal": True, "noise": str(noise), "noise_sources": sources}
     )
-    _require_room(plan)
+    _require_room(plan, chunks)
     mitigation = check_scoring(plan, rehearsal_folder(folder), mitigation, None)
     device, target = frozen.device, target_of(frozen.device)
     check_chunks(chunks, plan.device, target, device.rep_delay)
@@ -71,7 +71,7 @@ def rehearse(
     return score_counts(rehearsal_folder(folder), mitigation, None).to_dict()
 
 
-def _require_room(plan: JobPlan) -> None:
+def _require_room(plan: JobPlan, chunks: Sequence[Chunk]) -> None:
     qubits = len(plan.qubits)
     if not plan.can_be_rehearsed:
         raise TooCostlyError(
@@ -80,10 +80,12 @@ def _require_room(plan: JobPlan) -> None:
             "a narrower version, or submit a small plan first."
         )
     circuits = plan.circuits * len(plan.lines)
+    each = _BYTES_PER_TILED_COUNT if plan.other_tiles else _BYTES_PER_COUNT
+    angles = sum(part.values.size for chunk in chunks for part in chunk.parts)
     require_memory(
-        _BYTES_PER_COUNT * circuits * 2**qubits,
+        each * circuits * 2**qubits + _BYTES_PER_ANGLE * angles,
         f"The counts of {circuits:,} circuits of {qubits} qubits, each tile's apart,",
-        "Plan with fewer --tiles, --train or --landmarks; `ibm collect` would need as much.",
+        "Plan with fewer --tiles, --train or --landmarks; scoring a real run takes about as much.",
     )
 
 

@@ -17,6 +17,7 @@ from qkforecast.files import user_path
 from qkforecast.kernels.mitigation import Mitigation
 from qkforecast.models.catalog import find_model
 from qkforecast.models.model import Model
+from qkforecast.progress import Stage
 from qkforecast.store import RunStore
 from qkforecast.studies.hardware.bill import job_calibrations
 from qkforecast.studies.hardware.curve_results import CurveResults, measured_on
@@ -66,7 +67,7 @@ def score_counts(
     folder: str | Path, mitigation: str, noise: str | None
 ) -> HardwareResults | CurveResults:
     """Score the folder's counts beside a simulation under `noise`, and keep the results there."""
-    with RunStore(folder, create=False) as store:
+    with RunStore(folder, create=False) as store, Stage("Reading the counts"):
         frozen = Frozen.load(store)
         replay, tiles = replay_of(frozen, Journal(store))
         if isinstance(frozen, FrozenCurve):
