@@ -64,7 +64,7 @@ _HOMES = {
     "most_qubits": "diagnostics.instability",
     "tail_instability": "diagnostics.instability",
     "load_results": "studies.folders",
-    "sweep": "studies.sweep",
+    "sweep": "studies.sweep.planning",
 }
 
 __all__ = list(_HOMES)

@@ -41,8 +41,3 @@ def components(whole: object) -> dict[str, Any]:
     """`whole` and each part that has parameters, by the prefix that `set_params` takes for them."""
     parts = whole.get_params() if has_params(whole) else {}
     return {"": whole} | {f"{path}__": part for path, part in parts.items() if has_params(part)}
-
-
-def short_name(path: str) -> str:
-    """A parameter's own name: `scale` for `kernel__feature_map__scale`."""
-    return path.rpartition("__")[2]

@@ -48,3 +48,8 @@ def _in_units(amount: float, units: dict[str, float]) -> str:
     name = next((name for name in reversed(units) if amount >= 2 * units[name]), next(iter(units)))
     count = amount / units[name]
     return f"{count:,.0f} {name}" if 100 <= count < 1e9 else f"{count:.3g} {name}"
+
+
+def short_name(path: str) -> str:
+    """A parameter's own name: `scale` for `kernel__feature_map__scale`."""
+    return path.rpartition("__")[2]

@@ -20,10 +20,11 @@ from qkforecast.models.bounds import Bounds
 from qkforecast.models.catalog import AutoForecaster, find_model, require_settings
 from qkforecast.models.echo_state import EchoStateNetwork
 from qkforecast.models.forecaster import KernelForecaster
-from qkforecast.models.model import Model, Side
+from qkforecast.models.model import Model
 from qkforecast.models.options import ModelOptions
 from qkforecast.models.readout import ReadoutForecaster
 from qkforecast.models.series import SeriesForecaster
+from qkforecast.models.side import Side
 from qkforecast.series.channels import Form, History
 from qkforecast.series.methods import SERIES_MODELS, SeriesModel
 

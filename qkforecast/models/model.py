@@ -26,7 +26,8 @@ from qkforecast.kernels.quantum import QuantumKernel
 from qkforecast.models.base import Forecaster, TunedSettings
 from qkforecast.models.options import ModelOptions
 from qkforecast.models.side import Side
-from qkforecast.parameters import components, has_params, short_name
+from qkforecast.parameters import components, has_params
+from qkforecast.wording import short_name
 
 # A study sets these itself, or they are the parts that hold the settings.
 _NOT_SETTINGS = {

@@ -3,10 +3,10 @@
 from typing import Any
 
 from qkforecast.models.catalog import CATALOG, find_model
-from qkforecast.parameters import short_name
 from qkforecast.qpinn.model import QPINN
 from qkforecast.report.base import Report
 from qkforecast.report.sections import Section, Table
+from qkforecast.wording import short_name
 
 
 class ModelList(Report):

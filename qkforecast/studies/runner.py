@@ -6,14 +6,13 @@ from collections import deque
 from collections.abc import Hashable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from threading import Lock
 
-from qkforecast.errors import InputError, RunError, require_integer
+from qkforecast.errors import InputError, require_integer
 from qkforecast.store import Record, RunStore
 from qkforecast.studies.task_progress import TaskProgress
-from qkforecast.studies.tasks import CannotTravel, Task, attempt, kind_of, submit
+from qkforecast.studies.tasks import CannotTravel, Failure, Tally, Task, attempt, kind_of, submit
 from qkforecast.studies.workers import DaskPool, LocalPool
 from qkforecast.wording import counted
 
@@ -25,38 +24,6 @@ _SAVE_SECONDS = 0.5
 _POLL_SECONDS = 0.2
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Failure:
-    task: str
-    error: str
-
-
-@dataclass(frozen=True)
-class Tally:
-    """How many distinct tasks were computed now or found in the store, and which failed."""
-
-    computed: int
-    reused: int
-    failures: tuple[Failure, ...] = ()
-
-    def __add__(self, other: "Tally") -> "Tally":
-        failures = self.failures + other.failures
-        return Tally(self.computed + other.computed, self.reused + other.reused, failures)
-
-    def raise_for_failures(self) -> None:
-        """An `InputError` if the input caused every failure, and otherwise a `RunError`."""
-        if not self.failures:
-            return
-        first = self.failures[0]
-        total = self.computed + self.reused + len(self.failures)
-        mistake = f"{InputError.__name__}: "
-        kind = InputError if all(f.error.startswith(mistake) for f in self.failures) else RunError
-        raise kind(
-            f"{len(self.failures):,} of {total:,} tasks failed; running again retries them. "
-            f"The first was {first.task}: {first.error.removeprefix(mistake)}"
-        )
 
 
 def run_tasks(

@@ -12,8 +12,7 @@ from qkforecast.report.base import Report
 from qkforecast.report.export import Row, csv_bytes
 from qkforecast.report.sections import Section
 from qkforecast.store import RunStore
-from qkforecast.studies.runner import Tally, check_workers, run_tasks
-from qkforecast.studies.tasks import Task
+from qkforecast.studies.tasks import Tally, Task
 
 # JSON values that say what a study is and which tasks stand behind it. It has a "title".
 Description = dict[str, Any]
@@ -115,6 +114,9 @@ class Study(Generic[R]):
         scheduler: str | None = None,
     ) -> R:
         """Compute what `out` lacks. Failed tasks raise nothing here; see the results' `tally`."""
+        # Reading a folder needs neither workers nor Numba.
+        from qkforecast.studies.runner import check_workers, run_tasks
+
         check_workers(jobs, scheduler)
         kind = self.results.kind
         if out is not None:

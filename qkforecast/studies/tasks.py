@@ -153,3 +153,35 @@ def _identity(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json")
     return value.fingerprint() if hasattr(value, "fingerprint") else value
+
+
+@dataclass(frozen=True)
+class Failure:
+    task: str
+    error: str
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How many distinct tasks were computed now or found in the store, and which failed."""
+
+    computed: int
+    reused: int
+    failures: tuple[Failure, ...] = ()
+
+    def __add__(self, other: "Tally") -> "Tally":
+        failures = self.failures + other.failures
+        return Tally(self.computed + other.computed, self.reused + other.reused, failures)
+
+    def raise_for_failures(self) -> None:
+        """An `InputError` if the input caused every failure, and otherwise a `RunError`."""
+        if not self.failures:
+            return
+        first = self.failures[0]
+        total = self.computed + self.reused + len(self.failures)
+        mistake = f"{InputError.__name__}: "
+        kind = InputError if all(f.error.startswith(mistake) for f in self.failures) else RunError
+        raise kind(
+            f"{len(self.failures):,} of {total:,} tasks failed; running again retries them. "
+            f"The first was {first.task}: {first.error.removeprefix(mistake)}"
+        )

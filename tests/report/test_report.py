@@ -11,7 +11,7 @@ from qkforecast.report.sections import Drawing, Findings, Plot, Section, Table
 from qkforecast.report.style import new_figure, plain, render
 from qkforecast.report.text import as_text
 from qkforecast.store import RunStore
-from qkforecast.studies.sweep import sweep
+from qkforecast.studies.sweep.planning import sweep
 
 HOSTILE = '"><script>$\\x$'
 

@@ -10,7 +10,7 @@ import pytest
 from qkforecast.store import RunStore
 from qkforecast.studies.compare import compare
 from qkforecast.studies.folders import load_results
-from qkforecast.studies.sweep import plan_sweep, sweep
+from qkforecast.studies.sweep.planning import plan_sweep, sweep
 from tests.studies.cluster import cluster, spawn
 from tests.studies.test_compare import SMALL, find, wave
 from tests.studies.toy_tasks import wait_until

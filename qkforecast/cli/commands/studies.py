@@ -45,7 +45,7 @@ def compare(
 
 
 @options_from(FitOptions)
-@with_workers("sweep")
+@with_workers("sweep.planning")
 def sweep(
     spec: Annotated[Path, typer.Argument(metavar="SPEC.toml", help="The sweep file.")],
     *,
@@ -69,7 +69,7 @@ def sweep(
         shots = [256, 1024]
         params.scale = [0.1, 0.3]
     """
-    from qkforecast.studies.sweep import plan_sweep
+    from qkforecast.studies.sweep.planning import plan_sweep
 
     planned = plan_sweep(spec, **options)
     out = out or planned.out or planned.default_folder(Path("runs"))

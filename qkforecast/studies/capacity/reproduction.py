@@ -9,9 +9,9 @@ from qkforecast.store import RunStore
 from qkforecast.studies.capacity import claims, experiments, sections
 from qkforecast.studies.capacity.runs import Runs
 from qkforecast.studies.claims import Claim, PaperResults
-from qkforecast.studies.runner import Tally
 from qkforecast.studies.scoring.spec import MAX_SEEDS
 from qkforecast.studies.study import Description, Study
+from qkforecast.studies.tasks import Tally
 
 _TITLE = "A capacity ceiling, not a barren plateau: reproduced, corrected and cured"
 

@@ -8,14 +8,13 @@ from pydantic import Field
 from qkforecast.devices.device import split_fractional
 from qkforecast.devices.noise_sources import NoisePreset
 from qkforecast.errors import InputError
-from qkforecast.parameters import short_name
 from qkforecast.report.base import Report
 from qkforecast.report.sections import Section, Table
 from qkforecast.settings import Settings
 from qkforecast.store import RunStore
 from qkforecast.studies.hardware.options import PlanOptions
 from qkforecast.studies.hardware.spending import Spend, spending_section
-from qkforecast.wording import counted
+from qkforecast.wording import counted, short_name
 
 KIND = "hardware"
 _NOT_SIMULATED = (

@@ -27,14 +27,14 @@ from qkforecast.models.forecaster import TUNING_WINDOWS
 from qkforecast.models.kernel_search import WEIGHT_STEPS
 from qkforecast.models.metrics import rmse
 from qkforecast.models.model import Model
-from qkforecast.parameters import Grid, short_name
+from qkforecast.parameters import Grid
 from qkforecast.progress import Stage, track
 from qkforecast.studies.hardware.effort import Effort, fit_seconds, simulation_seconds
 from qkforecast.studies.hardware.method import LOADER_GATES, Method
 from qkforecast.studies.hardware.options import SWITCHES, PlanOptions
 from qkforecast.studies.hardware.plan import Design
 from qkforecast.studies.hardware.spending import Spend, enough
-from qkforecast.wording import listed
+from qkforecast.wording import listed, short_name
 
 # Scores are means over this many draws of the shots, so that luck picks no design.
 _DRAWS = 3

@@ -20,12 +20,11 @@ from qkforecast.kernels.quantum import QuantumKernel
 from qkforecast.kernels.tunable import kernel_inputs, with_params
 from qkforecast.models.forecaster import KernelForecaster
 from qkforecast.models.weight_search import untrained_parts
-from qkforecast.parameters import short_name
 from qkforecast.progress import track
 from qkforecast.report.sections import Block, Findings, Section, Table
 from qkforecast.simulation.ideal import ideal_method
 from qkforecast.studies.inspection.subject import Subject
-from qkforecast.wording import counted, rounded, shown
+from qkforecast.wording import counted, rounded, short_name, shown
 
 # A circuit whose tuning is estimated to take longer is cut. Training costs about so many matrices.
 _SECONDS, _CUT_QUBITS, _TRAINING_COST = 5, 10, 500

@@ -15,10 +15,9 @@ from qkforecast.studies.kernel_paper.claims import judge
 from qkforecast.studies.kernel_paper.design import PAPER_SEEDS, design
 from qkforecast.studies.kernel_paper.findings import findings
 from qkforecast.studies.kernel_paper.results import Benchmark
-from qkforecast.studies.runner import Tally
 from qkforecast.studies.scoring.spec import MAX_SEEDS
 from qkforecast.studies.study import Description, Study
-from qkforecast.studies.tasks import Task
+from qkforecast.studies.tasks import Tally, Task
 
 _TITLE = "Structured Quantum Kernels for Chaotic Forecasting, reproduced"
 

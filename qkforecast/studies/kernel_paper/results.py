@@ -10,21 +10,20 @@ from qkforecast.arrays import Floats
 from qkforecast.diagnostics.gain import GainAnalysis
 from qkforecast.diagnostics.interval import Interval
 from qkforecast.errors import InputError, require_integer, unknown_name
-from qkforecast.models.model import Side
-from qkforecast.parameters import short_name
+from qkforecast.models.side import Side
 from qkforecast.report.export import Row
 from qkforecast.report.pages.kernel import mechanism
 from qkforecast.report.pages.kernel.scores import by_horizon
 from qkforecast.report.sections import Block, Plot, Section, Table
 from qkforecast.store import RunStore
 from qkforecast.studies.claims import UNFINISHED
-from qkforecast.studies.runner import Tally
 from qkforecast.studies.scoring import verdict
 from qkforecast.studies.scoring.entries import KIND, Entry
 from qkforecast.studies.scoring.layout import Cell
 from qkforecast.studies.scoring.scores import Score
 from qkforecast.studies.study import Description, StudyResults
-from qkforecast.wording import listed
+from qkforecast.studies.tasks import Tally
+from qkforecast.wording import listed, short_name
 
 TAIL = 8
 TAILS = (1, 2, 4, 8, 16, 32)

@@ -11,12 +11,11 @@ import numpy as np
 
 from qkforecast.diagnostics.interval import Interval
 from qkforecast.models.side import Side
-from qkforecast.parameters import short_name
 from qkforecast.progress import track
 from qkforecast.store import RunStore
 from qkforecast.studies.scoring.layout import Cell
 from qkforecast.studies.scoring.scores import Score
-from qkforecast.wording import shown
+from qkforecast.wording import short_name, shown
 
 KIND = "forecast"
 TUNED = "tuned_"

@@ -11,10 +11,10 @@ from qkforecast.report.export import Row, write_csv
 from qkforecast.report.sections import Findings, Section
 from qkforecast.store import RunStore
 from qkforecast.studies import format_1
-from qkforecast.studies.runner import Tally
 from qkforecast.studies.scoring import entries, figures, kept_grams, sections, tables, verdict
 from qkforecast.studies.scoring.layout import Cell
 from qkforecast.studies.study import Description, StudyResults
+from qkforecast.studies.tasks import Tally
 from qkforecast.wording import counted
 
 if TYPE_CHECKING:

@@ -10,7 +10,6 @@ import numpy as np
 
 from qkforecast.diagnostics.interval import Interval
 from qkforecast.progress import track
-from qkforecast.qpinn.rivals import NAMES
 from qkforecast.store import RunStore
 from qkforecast.studies.scoring.entries import over_seeds
 from qkforecast.studies.scoring.layout import Cell, describe_point
@@ -103,6 +102,11 @@ def findings(depths: Sequence[Depth]) -> list[str]:
 
 def _against_rivals(depths: Sequence[Depth]) -> list[str]:
     """Results of format 1 have no rivals."""
+    if not depths:
+        return []
+    # The rivals load the circuit code, which takes longer than a report takes to draw.
+    from qkforecast.qpinn.rivals import NAMES
+
     judged = [one for one in depths if all(f"{name}_mse" in one.figures for name in NAMES)]
     if not judged:
         return []

@@ -13,7 +13,8 @@ from qkforecast.errors import DamagedRecord, InputError, blaming
 from qkforecast.files import user_path
 from qkforecast.kernels.mitigation import Mitigation
 from qkforecast.models.catalog import require_settings
-from qkforecast.models.model import Model, Side
+from qkforecast.models.model import Model
+from qkforecast.models.side import Side
 from qkforecast.progress import track
 from qkforecast.qpinn.measuring import Corrections
 from qkforecast.qpinn.model import QPINN

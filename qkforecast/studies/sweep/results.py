@@ -9,7 +9,6 @@ from qkforecast.report.export import Row
 from qkforecast.report.labels import backend_name, model_name, point_name
 from qkforecast.report.sections import Block, Plot, Section
 from qkforecast.store import RunStore
-from qkforecast.studies.runner import Tally
 from qkforecast.studies.scoring import sections
 from qkforecast.studies.scoring.entries import Entry
 from qkforecast.studies.scoring.figures import HORIZON_KEY, TaskArrays, by_horizon
@@ -20,6 +19,7 @@ from qkforecast.studies.scoring.tables import qubits_used
 from qkforecast.studies.study import Description
 from qkforecast.studies.sweep import break_even, depth, figures, findings, tables
 from qkforecast.studies.sweep.figures import View, usual
+from qkforecast.studies.tasks import Tally
 
 _TERMINAL_ROWS = 40
 

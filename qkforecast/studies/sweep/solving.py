@@ -15,8 +15,8 @@ from qkforecast.data.system import System
 from qkforecast.errors import InputError
 from qkforecast.hashing import digest
 from qkforecast.models.catalog import Found
-from qkforecast.models.model import Side
 from qkforecast.models.probes import cost_figures
+from qkforecast.models.side import Side
 from qkforecast.qpinn.model import QPINN
 from qkforecast.qpinn.recipe import TRAINING_VERSION, Recipe
 from qkforecast.store import Result
