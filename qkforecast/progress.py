@@ -32,10 +32,10 @@ _outermost: dict["Stage", None] = {}
 
 
 class Wait(NamedTuple):
-    """The time that work still needs. With `at_least`, some of it is of a kind not yet timed."""
+    """The time that work still needs. With `or_more`, some of it is of a kind not yet timed."""
 
     seconds: float
-    at_least: bool = False
+    or_more: bool = False
 
 
 class Glimpse(NamedTuple):
@@ -96,8 +96,8 @@ class Stage:
         else:  # An abandoned generator, which is closed after the stages around it.
             return
         _open.innermost = outer = self.outer
-        part = self
-        while part.inner is not None:
+        part: Stage | None = self
+        while part is not None:
             part.inner, part = None, part.inner
         seconds = time.monotonic() - self._started - self.seconds_aside
         while self.aside and outer is not None:
@@ -141,9 +141,12 @@ class Stage:
             done, seconds = done - self._first_step[0], seconds - self._first_step[1]
         under_way = max(self.seconds_spent() - self._stepped_at - self._waiting_seconds(), 0)
         usual = seconds / done * step if done else 0
-        this_step = max(under_way + (part.seconds if part else 0), usual)
+        this_step = under_way + (part.seconds if part else 0)
+        # Like steps know their length. Weights are guesses, and yield to what the part has timed.
+        if self.step == 1 or part is None:
+            this_step = max(this_step, usual)
         later = (seconds + this_step) / (done + step) * ((self.total or 0) - self.done - step)
-        return Wait(this_step - under_way + later, bool(part and part.at_least))
+        return Wait(this_step - under_way + later, bool(part and part.or_more))
 
     def places(self) -> list[str]:
         """Where this stage has got to, and then each one inside it."""
@@ -169,7 +172,7 @@ class Stage:
         """Such as "[0:12] Tasks: 2 of 40, about 5 minutes left · Fitting loaders: 12 of 110"."""
         first, *inner = self.places() or ["Working"]
         if (wait := self.wait()) and wait.seconds >= 1:
-            first += f", {'at least' if wait.at_least else 'about'} {wait_text(wait.seconds)} left"
+            first += f", about {wait_text(wait.seconds)}{' or more' if wait.or_more else ''} left"
         minutes, seconds = divmod(int(time.monotonic() - self._started), 60)
         return f"[{minutes}:{seconds:02}] " + " · ".join([first, *inner[:-1][:1], *inner[-1:]])
 

@@ -1,6 +1,7 @@
 import json
 import os
 import runpy
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,9 @@ for name in list(os.environ):
 for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"):
     os.environ.setdefault(name, "1")
 os.environ["MPLBACKEND"] = "Agg"
+CACHE = tempfile.TemporaryDirectory()
+os.environ.setdefault("MPLCONFIGDIR", str(Path(__file__).parent / "__pycache__" / "matplotlib"))
+os.environ["XDG_CACHE_HOME"] = CACHE.name
 # Whether progress appears depends on the clock, and no test may.
 os.environ["QKFORECAST_PROGRESS"] = "0"
 

@@ -115,7 +115,7 @@ def test_tasks_are_judged_by_their_own_kind(clock):
         with Stage("b (seed 0)"), Stage("Rows", 100) as rows:
             clock.now += 5
             rows.reach(5)
-            assert tasks.wait() == Wait(pytest.approx(8 + 95 + 900), at_least=True)
+            assert tasks.wait() == Wait(pytest.approx(8 + 95 + 900), or_more=True)
         tasks.count([Record("", "b (seed 0)", 100.0)])
         tasks.workers = 2
         assert tasks.wait() == Wait(pytest.approx((8 + 900) / 2))

@@ -24,13 +24,12 @@ def rows() -> Iterator[Row]:
         folder = Path(name)
         write_series(folder / "channels.csv", 5000, 100, np.random.default_rng(7000))
 
+        caches = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME"], str(folder / "caches"))
+
         def row(work: str, arguments: Sequence[str], target: float, repeats: int = 1) -> Row:
             command = ["-m", "qkforecast", "compare", *arguments, "--json"]
             runs = [
-                [
-                    run_python(source, command, folder, NUMBA_CACHE_DIR=str(folder / "numba"))
-                    for source in (ROOT, released)
-                ]
+                [run_python(source, command, folder, **caches) for source in (ROOT, released)]
                 for _ in range(repeats)
             ]
             ours, theirs = (_median(side) for side in zip(*runs, strict=True))

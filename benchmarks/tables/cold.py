@@ -29,5 +29,6 @@ CASES = {
 def rows() -> Iterator[tuple[str, ...]]:
     for name, arguments in CASES.items():
         with tempfile.TemporaryDirectory() as cache:
-            runs = [run_process([sys.executable, *arguments], NUMBA_CACHE_DIR=cache) for _ in "12"]
+            caches = {"NUMBA_CACHE_DIR": cache, "XDG_CACHE_HOME": cache}
+            runs = [run_process([sys.executable, *arguments], **caches) for _ in "12"]
         yield (name, *(f"{run.wall_seconds:.1f}" for run in runs))

@@ -65,4 +65,4 @@ def measuring_cost(kernel: AnyKernel) -> float:
     """Roughly how long its matrix takes, in ridge regressions on that. It only weighs progress."""
     if not isinstance(kernel, QuantumKernel):
         return 0.1
-    return 30 if kernel.resolved_backend.has_device else 0.5 if kernel.is_exact else 2
+    return 5 if kernel.resolved_backend.has_device else 0.5 if kernel.is_exact else 2

@@ -122,7 +122,7 @@ class Expansion:
     def rows(self, inputs: list[Floats]) -> list[Floats]:
         """For each horizon, the fused (windows, centres) entries that `predict` works from."""
         fused = np.empty((len(self._groups), len(inputs[0]), len(self.centres)))
-        for chunk in self._chunks(len(inputs[0]), "Kernel rows"):
+        for chunk in self._chunks(len(inputs[0]), "Windows"):
             fused[:, chunk] = self._fused_rows(inputs, chunk)
         return [
             one
@@ -207,7 +207,7 @@ class Expansion:
         """(groups, rows, centres)."""
         fused = np.zeros((len(self._groups), len(chunk), len(self.centres)))
         weights = [dict(group.terms) for group in self._groups]
-        for index in track(range(len(self._measured) if len(chunk) else 0)):
+        for index in track(range(len(self._measured) if len(chunk) else 0), "Kernel rows"):
             measured, channel = self._measured[index]
             rows = measured.rows(inputs[channel][chunk])
             for total, group, own in zip(fused, self._groups, weights, strict=True):

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from qkforecast.models.model import Model
 
 # The `RESULT_VERSION` at which the tasks named here still give what they gave in format 1.
-AGREES_WITH_VERSION = 2
+AGREES_WITH_VERSION = 3
 
 # Format 1 hashed a task by the path of its function.
 _PATHS = {

@@ -51,7 +51,7 @@ class TaskProgress(Stage):
         waiting = self._all - self._finished.copy() - Counter(kind for kind, _ in running)
         rest = sum(count * each.get(kind, typical) for kind, count in waiting.items())
         seconds = max([(rest + sum(ends)) / self.workers, *ends])
-        return Wait(seconds, at_least=len(self._finished) < len(self._all))
+        return Wait(seconds, or_more=len(self._finished) < len(self._all))
 
     def inner_places(self) -> list[str]:
         return max((one.places for one in self._under_way()), key=bool, default=[])

@@ -22,7 +22,7 @@ from qkforecast.studies import format_1
 
 # Raise this with any change that alters a result, so that no run folder's old ones are reused.
 # tests/test_result_version.py fails until you do.
-RESULT_VERSION = 2
+RESULT_VERSION = 3
 
 # A Dask worker has several threads, and the caches that tasks share are not made for that.
 _ONE_AT_A_TIME = Lock()

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from qiskit import qasm3, qpy
 
-from qkforecast.devices.device import snapshot_names
+from qkforecast.devices.snapshots import snapshot_names
 from tests.oracles import measured_qubits
 
 MINE = """

@@ -13,7 +13,7 @@ class Waiting(Stage):
         super().__init__(label, aside=True)
 
     def wait(self) -> Wait:
-        return Wait(0.0, at_least=True)
+        return Wait(0.0, or_more=True)
 
 
 def pauses() -> Iterator[float]:

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qkforecast.devices.calibration import Device
-from qkforecast.devices.device import FRACTIONAL, DeviceLike, load_device, snapshot_names
+from qkforecast.devices.device import FRACTIONAL, DeviceLike, load_device
 from qkforecast.devices.layout import NoLineError
+from qkforecast.devices.snapshots import snapshot_names
 from qkforecast.devices.tiles import pack_together
 from qkforecast.errors import InputError
 from qkforecast.progress import Stage, track

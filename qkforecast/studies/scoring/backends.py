@@ -9,13 +9,11 @@ from qiskit.providers import BackendV2
 
 from qkforecast.backends.base import Backend
 from qkforecast.backends.exact import Exact
-from qkforecast.backends.noisy import Noisy
 from qkforecast.backends.options import BackendOptions
 from qkforecast.backends.resolve import resolve_backend, split_name
 from qkforecast.backends.simulated_device import SimulatedDevice
 from qkforecast.devices.calibration import Device
 from qkforecast.devices.device import load_device, split_fractional
-from qkforecast.devices.noise_preset import PresetNoise
 from qkforecast.devices.noise_sources import read_noise_preset
 from qkforecast.errors import InputError
 from qkforecast.files import user_path
@@ -37,14 +35,6 @@ class NamedBackend(NamedTuple):
             raise _spending(label)
         backend = backend.with_seed(0)
         return cls(label, backend, backend.fingerprint())
-
-    @property
-    def answers_as_format_1_did(self) -> bool:
-        """Format 1 read a user's noise model otherwise, and left some sources out on Aer."""
-        backend = self.backend
-        if not (isinstance(backend, SimulatedDevice) and backend.has_device):
-            return True
-        return isinstance(backend, Noisy) and isinstance(backend.resolved_noise, PresetNoise)
 
     def meets(self, needs: Needs | None) -> bool:
         """Whether an option with these needs changes what this back end answers."""

@@ -185,7 +185,8 @@ class Planner:
             "model": Resolved(prepared.model, prepared.fingerprint),
             "backend": backend and Resolved(backend.backend, backend.fingerprint),
         }
-        is_unchanged = not further and (not backend or backend.answers_as_format_1_did)
+        # Format 1 drew other shots, and fitted other loaders.
+        is_unchanged = not further and not (backend and backend.meets(Needs.MEASUREMENT))
         name = prepared.format_1_name if is_unchanged else None
         tasks = []
         for seed in track(spec.seed_list, "Preparing the seeds"):
