@@ -1,6 +1,5 @@
 """Array types, and the check that every array from a user passes."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,6 @@ from qkforecast.errors import InputError
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Complexes = NDArray[np.complexfloating[Any, Any]]
-
-# Called with (done, total) as long work advances.
-Progress = Callable[[int, int], None]
 
 
 def finite_array(name: str, values: ArrayLike) -> Floats:

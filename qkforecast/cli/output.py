@@ -11,13 +11,11 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from qkforecast import status_line
-from qkforecast.progress import Stage
 from qkforecast.report import text as layout
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from qkforecast.arrays import Progress
     from qkforecast.report.base import Report
 
 # One character for one, so that tables and drawings stay aligned.
@@ -94,12 +92,6 @@ def print_json(result: Mapping[str, Any]) -> None:
             print(text, flush=True)
     except BrokenPipeError:
         _discard(sys.stdout.fileno())
-
-
-@contextmanager
-def progress(label: str) -> Iterator["Progress"]:
-    with Stage(label) as stage:
-        yield stage.reach
 
 
 @contextmanager

@@ -67,7 +67,7 @@ class LocalPool:
                 f"A worker process died {_FAILED_STARTS_ALLOWED} times while starting. Finished "
                 "work is kept; run again with one job."
             ) from None
-        self._processes[self._processes.index(worker)] = Process(self._module)
+        self._processes = [Process(self._module) if p is worker else p for p in self._processes]
 
     def close(self) -> None:
         self._clock.close()
