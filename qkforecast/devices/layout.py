@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -23,6 +24,8 @@ from qkforecast.devices.budget import (
 )
 from qkforecast.devices.calibration import Device, Link
 from qkforecast.errors import InputError
+from qkforecast.own_process import in_own_process
+from qkforecast.progress import Stage
 
 # The physical qubit at each place. Edges connect them, in a line or in any other shape.
 Line = tuple[int, ...]
@@ -34,7 +37,9 @@ _FINALISTS = 12
 # Scheduling a finalist takes time in proportion to its gates, so long circuits get fewer.
 _PULSES_FOR_FINALISTS = 20_000
 # The steps of Qiskit's subgraph search, before its first match and after it.
-_SEARCH_STEPS = (30_000_000, 100_000)
+_STEPS_TO_MATCH, _STEPS_TO_IMPROVE = 30_000_000, 100_000
+# For a wider circuit that search can last many seconds, unless it ends within this many steps.
+QUICK_QUBITS, _QUICK_STEPS = 16, 1_000_000
 _TYPICAL_LINK_GATES, _TYPICAL_PULSES = 5, 20.0
 
 
@@ -122,7 +127,15 @@ def _searched(device: Device, size: int, links: Sequence[Link]) -> Line | None:
     misread = {(q,): error for q, error in enumerate(device.readout.mean(axis=1))}
     for gate, known in ((CZGate(), errors), (Measure(), misread)):
         target.add_instruction(gate, {q: InstructionProperties(error=e) for q, e in known.items()})
-    search = VF2Layout(target=target, seed=-1, call_limit=_SEARCH_STEPS, max_trials=0)
+    search = partial(_matched, circuit, target)
+    if size <= QUICK_QUBITS:
+        return search(_STEPS_TO_MATCH)
+    with Stage("Searching for qubits that need no swaps"):
+        return search(_QUICK_STEPS) or in_own_process(partial(search, _STEPS_TO_MATCH))
+
+
+def _matched(circuit: QuantumCircuit, target: Target, steps: int) -> Line | None:
+    search = VF2Layout(target=target, seed=-1, call_limit=(steps, _STEPS_TO_IMPROVE), max_trials=0)
     search.run(circuit_to_dag(circuit))
     layout = search.property_set["layout"]
     return None if layout is None else tuple(layout[qubit] for qubit in circuit.qubits)

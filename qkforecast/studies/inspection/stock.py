@@ -1,11 +1,7 @@
 """The same circuit as stock Qiskit builds it, costed by the same rules as ours."""
 
-from concurrent.futures import BrokenExecutor
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
-from multiprocessing import parent_process
-from pickle import PicklingError
 
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit.library import StatePreparation
@@ -15,16 +11,14 @@ from qkforecast.circuits.template import CircuitBatch, Template
 from qkforecast.devices.approximation import approximate
 from qkforecast.devices.calibration import Device
 from qkforecast.devices.cost import Cost, scheduled_cost, two_qubit_gates
+from qkforecast.devices.layout import QUICK_QUBITS
 from qkforecast.devices.steps import Step, with_delays
 from qkforecast.devices.targets import target_of
+from qkforecast.own_process import in_own_process
 from qkforecast.progress import Stage
-from qkforecast.studies.processes import Process
 
 _LABEL = "Transpiling with stock Qiskit"
 _OPTIONS = {"optimization_level": 3, "seed_transpiler": 0}
-# For a wider circuit, Qiskit's search for qubits can hold the interpreter's lock for many seconds.
-# That would freeze the status line and Ctrl-C, so it gets a process of its own.
-_QUICK_QUBITS = 16
 _VIRTUAL_GATES = ("rz", "p", "u1", "z", "s", "sdg", "t", "tdg")
 
 
@@ -66,14 +60,7 @@ def stock_circuit(device: Device, batch: CircuitBatch, *, pairs: bool) -> Quantu
     with Stage(_LABEL):
         logical = stock_logical(batch, pairs=pairs)
         transpiled = partial(transpile, logical, target=_target(device), **_OPTIONS)
-        if batch.num_qubits > _QUICK_QUBITS and parent_process() is None:
-            process = Process("qiskit")
-            try:
-                with suppress(PicklingError, BrokenExecutor):  # A user's own gate may not travel.
-                    return process.submit(transpiled).result()
-            finally:
-                process.shutdown(kill_workers=True)
-        return transpiled()
+        return in_own_process(transpiled) if batch.num_qubits > QUICK_QUBITS else transpiled()
 
 
 def _target(device: Device) -> Target:
