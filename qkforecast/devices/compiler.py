@@ -187,8 +187,12 @@ def _by_basis(part: Part) -> Part:
     return replace(part, angles=in_bases[-1], in_bases=in_bases)
 
 
+@cached(LRUCache(1), key=lambda batch, device: (batch.cache_key, device.from_format_1))
 def _loaders(batch: CircuitBatch, device: Device) -> list[tuple[Ints, list[Routed], Floats]]:
-    """The rows that share each loader, that loader if there is one, and its gates' angles."""
+    """The rows that share each loader, that loader if there is one, and its gates' angles.
+
+    The latest are kept, for the second half of a pair.
+    """
     if batch.amplitudes is None:
         return [(np.arange(len(batch)), [], np.empty((len(batch), 0)))]
     groups = load(batch.amplitudes, batch.loading, as_format_1=device.from_format_1)
@@ -201,6 +205,7 @@ def clear_cache() -> None:
     _graph.cache_clear()
     _line.cache_clear()
     _usage.cache_clear()
+    _loaders.cache_clear()
     _native.cache_clear()
     _native_tiles.cache_clear()
 

@@ -267,13 +267,20 @@ def _euler_angles(rotations: Ints, fixed: Floats, gate_angles: Floats, runs: int
     """(rows, runs, 3) angles θ, φ, λ such that a run is Rz(φ) Ry(θ) Rz(λ)."""
     euler = np.empty((len(gate_angles), runs, 3))
     a, b = np.empty((2, runs), np.complex128)
-    _fill_euler(rotations, fixed, np.ascontiguousarray(gate_angles), a, b, euler)
+    turns = np.empty((len(rotations), 2))
+    _fill_euler(rotations, fixed, np.ascontiguousarray(gate_angles), turns, a, b, euler)
     return euler
 
 
 @compiled(error_model="numpy", _nrt=False)
 def _fill_euler(
-    rotations: Ints, fixed: Floats, gate_angles: Floats, a: Complexes, b: Complexes, euler: Floats
+    rotations: Ints,
+    fixed: Floats,
+    gate_angles: Floats,
+    turns: Floats,
+    a: Complexes,
+    b: Complexes,
+    euler: Floats,
 ) -> None:
     """The first column (a, b) of a run's matrix in SU(2) fixes all of it."""
     runs = len(a)
@@ -282,8 +289,10 @@ def _fill_euler(
             a[run], b[run] = 1, 0
         for k in range(len(rotations)):
             run, axis, source = rotations[k, 0], rotations[k, 1], rotations[k, 2]
-            half = (fixed[k] if source < 0 else gate_angles[row, source]) / 2
-            cos, sin = np.cos(half), np.sin(half)
+            if row == 0 or source >= 0:
+                half = (fixed[k] if source < 0 else gate_angles[row, source]) / 2
+                turns[k, 0], turns[k, 1] = np.cos(half), np.sin(half)
+            cos, sin = turns[k, 0], turns[k, 1]
             if axis == RX:
                 a[run], b[run] = cos * a[run] - 1j * sin * b[run], cos * b[run] - 1j * sin * a[run]
             elif axis == RY:

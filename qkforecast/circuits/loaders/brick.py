@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cache, cached_property, lru_cache
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -77,20 +78,29 @@ class Brick:
                 break
         return min(fits, key=lambda fit: fit.infidelity)
 
+    def first_fits(self, windows: Floats, tolerance: float) -> list[Fit]:
+        """Each window's fit from the first start. Together they take much less Python."""
+        return self._fit_all(self._steps(True), windows, tolerance, 0)
+
     def _fit_steps(self, steps: Steps, target: Floats, tolerance: float, start: int) -> Fit:
-        if (size := len(target)) not in self._solvers:
+        return self._fit_all(steps, target[np.newaxis], tolerance, start)[0]
+
+    def _fit_all(self, steps: Steps, targets: Floats, tolerance: float, start: int) -> list[Fit]:
+        if (size := targets.shape[1]) not in self._solvers:
             self._solvers[size] = Solver(steps.table, size)
-        angles, ends = self._solvers[size].solve(target, start, tolerance)
+        angles, ends = self._solvers[size].solve(targets, start, tolerance)
         half = 2**self.qubits
-        one, other = ends if size == half else ends[:, :half] + 1j * ends[:, half:]
+        states = ends if size == half else ends[..., :half] + 1j * ends[..., half:]
+        one, other = states.swapaxes(0, 1)
         # What lies outside the other keeps its digits where 1 - |overlap|² would lose them.
-        outside = one - np.vdot(other, one) * other
-        return Fit(self.pattern, self._values(steps, angles), float(np.vdot(outside, outside).real))
+        outside = one - np.vecdot(other, one)[:, np.newaxis] * other
+        infidelities = np.vecdot(outside, outside).real.tolist()
+        return list(map(Fit, repeat(self.pattern), self._values(steps, angles), infidelities))
 
     def _values(self, steps: Steps, angles: Floats) -> Floats:
-        values = np.zeros(self._parameters + 1)
-        values[steps.columns] = steps.factors * angles
-        return values[:-1]
+        values = np.zeros((*angles.shape[:-1], self._parameters + 1))
+        values[..., steps.columns] = steps.factors * angles
+        return values[..., :-1]
 
     def _build_steps(self, real: bool) -> Steps:
         """A complex state is stored as its real parts, then its imaginary parts."""

@@ -1,18 +1,18 @@
 """Loaders for a batch of windows. Each window is fitted alone, and once."""
 
+from dataclasses import astuple
 from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
-from cachetools import LRUCache, cached
+from cachetools import LRUCache
 
 from qkforecast.arrays import Floats, Ints
-from qkforecast.circuits.loaders import format_1, patterns
+from qkforecast.circuits.loaders import patterns
 from qkforecast.circuits.loaders.brick import Fit, brick
-from qkforecast.circuits.loaders.search import fit_window
+from qkforecast.circuits.loaders.search import fit_windows
 from qkforecast.circuits.loaders.tree import load_exactly, tree_template
 from qkforecast.circuits.template import CircuitBatch, Loading, Template, require_unit_rows
-from qkforecast.progress import track
 
 _CACHE_BYTES = 2**26
 _ENTRY_OVERHEAD_BYTES = 2**10
@@ -31,6 +31,10 @@ class _Entry(NamedTuple):
     size: int
 
 
+_remembered = LRUCache[object, _Entry](_CACHE_BYTES, getsizeof=lambda entry: entry.size)
+_lock = Lock()
+
+
 def load(amplitudes: Floats, loading: Loading, *, as_format_1: bool = False) -> list[Loaded]:
     """Loaders for (windows, 2**qubits) real unit vectors, grouped by template, shallowest first.
 
@@ -42,8 +46,8 @@ def load(amplitudes: Floats, loading: Loading, *, as_format_1: bool = False) -> 
     qubits = amplitudes.shape[1].bit_length() - 1
     fits: dict[patterns.Pattern, dict[int, Fit]] = {}
     exact = []
-    for row, window in enumerate(track(np.asarray(amplitudes, np.float64), "Fitting loaders")):
-        if fit := _remembered(window.tobytes(), loading, as_format_1).fit:
+    for row, fit in enumerate(_fits(np.asarray(amplitudes, np.float64), loading, as_format_1)):
+        if fit:
             fits.setdefault(fit.pattern, {})[row] = fit
         else:
             exact.append(row)
@@ -76,10 +80,20 @@ def nominal_template(qubits: int, loading: Loading, *, as_format_1: bool = False
 
 def clear_cache() -> None:
     """Forget every window's fit."""
-    _remembered.cache_clear()
+    with _lock:
+        _remembered.clear()
 
 
-@cached(LRUCache(_CACHE_BYTES, getsizeof=lambda entry: entry.size), lock=Lock())
-def _remembered(samples: bytes, loading: Loading, as_format_1: bool) -> _Entry:
-    fit = fit_window(np.frombuffer(samples), loading, format_1.brick if as_format_1 else brick)
-    return _Entry(fit, _ENTRY_OVERHEAD_BYTES + len(samples) + (fit.values.nbytes if fit else 0))
+def _fits(windows: Floats, loading: Loading, as_format_1: bool) -> list[Fit | None]:
+    how = *astuple(loading), as_format_1
+    keys = [(window.tobytes(), how) for window in windows]
+    with _lock:
+        known = {key: _remembered[key].fit for key in keys if key in _remembered}
+    if new := {key: row for row, key in enumerate(keys) if key not in known}:
+        fits = fit_windows(windows[list(new.values())], loading, as_format_1)
+        size = _ENTRY_OVERHEAD_BYTES + windows[0].nbytes
+        with _lock:
+            for key, fit in zip(new, fits, strict=True):
+                known[key] = fit
+                _remembered[key] = _Entry(fit, size + (fit.values.nbytes if fit else 0))
+    return [known[key] for key in keys]

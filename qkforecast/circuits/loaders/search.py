@@ -1,15 +1,16 @@
 """The brick for one window: the default one, the shallowest that will do, or one of a set size."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 
 import numpy as np
 
 from qkforecast.arrays import Floats
-from qkforecast.circuits.loaders import patterns
-from qkforecast.circuits.loaders.brick import COMPLEX_EVERY, Brick, Fit
+from qkforecast.circuits.loaders import format_1, patterns
+from qkforecast.circuits.loaders.brick import COMPLEX_EVERY, Brick, Fit, brick
 from qkforecast.circuits.template import DEFAULT_TOLERANCE, Loading
+from qkforecast.progress import track
 
 # With a set number of gates, no restart is spent on improving a fit as good as this.
 _AS_GOOD_AS_EXACT = 1e-10
@@ -17,12 +18,33 @@ _AS_GOOD_AS_EXACT = 1e-10
 _SCANNED_GATES = 9
 # A fit within this factor of the tolerance earns further restarts.
 _NEAR_MISS = 3
+# Up to this size the Python around a fit is a large part of it, so windows go in blocks.
+_MAX_BLOCK_SAMPLES, _BLOCK_WINDOWS = 64, 128
 
 _Bricks = Callable[[int, patterns.Pattern], Brick]
 
 
-def fit_window(window: Floats, loading: Loading, brick: _Bricks) -> Fit | None:
-    """The brick that `loading` gives this unit vector, or None if it needs the tree."""
+def fit_windows(windows: Floats, loading: Loading, as_format_1: bool) -> list[Fit | None]:
+    """The brick that `loading` gives each unit vector, or None if it needs the tree."""
+    bricks = format_1.brick if as_format_1 else brick
+    in_blocks = not as_format_1 and loading == Loading() and windows.shape[1] <= _MAX_BLOCK_SAMPLES
+    firsts = _first_fits(windows) if in_blocks else [None] * len(windows)
+    fits = []
+    for window, fit in zip(track(windows, "Fitting loaders"), firsts, strict=True):
+        is_found = fit and fit.infidelity <= DEFAULT_TOLERANCE
+        fits.append(fit if is_found else _fit_window(window, loading, bricks))
+    return fits
+
+
+def _first_fits(windows: Floats) -> Iterator[Fit]:
+    """The default search begins with this brick and start, and nearly always ends there."""
+    qubits = windows.shape[1].bit_length() - 1
+    default = brick(qubits, patterns.pattern(qubits, patterns.default_gates(qubits)))
+    for first in range(0, len(windows), _BLOCK_WINDOWS):
+        yield from default.first_fits(windows[first : first + _BLOCK_WINDOWS], DEFAULT_TOLERANCE)
+
+
+def _fit_window(window: Floats, loading: Loading, brick: _Bricks) -> Fit | None:
     qubits = len(window).bit_length() - 1
     if loading.gates is not None:
         chosen = brick(qubits, patterns.pattern(qubits, loading.gates))

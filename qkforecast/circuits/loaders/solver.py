@@ -129,10 +129,11 @@ class Solver:
         self._size = size
         self._starts = lru_cache(maxsize=32)(self._random_turns)
 
-    def solve(self, target: Floats, start: int, tolerance: float) -> tuple[Floats, Floats]:
-        """The angles that come nearest to `target` from this numbered start, and the halves' ends.
+    def solve(self, targets: Floats, start: int, tolerance: float) -> tuple[Floats, Floats]:
+        """For each row of `targets`, the angles that come nearest to it from this numbered start.
 
-        The two ends have the same overlap as the circuit's state and the target.
+        The halves' (targets, 2, size) ends come second. They have the same overlap as the
+        circuit's state and the target.
         """
         size, steps, panels = self._size, len(self._program.steps), len(self._program.panels)
         trials, states, errors, moves, *system = room(
@@ -144,20 +145,22 @@ class Solver:
             (panels, LANES * panels),
             (panels,),
         )
-        origins, turns = np.zeros((2, size)), np.empty((steps, 2))
-        origins[0, 0], origins[1], trials[:] = 1, target, self._starts(start)
-        work = _Work(origins, turns, trials, states, errors, np.empty(size), moves)
-        history = np.empty((_MAX_ITERATIONS, 2))
-        descend = partial(_descend, self._program, work, System(*system), history, tolerance)
+        ends, turns = np.zeros((len(targets), 2, size)), np.empty((len(targets), steps, 2))
+        ends[:, 0, 0], ends[:, 1] = 1, targets
+        shared = trials, states, errors, np.empty(size), moves
+        equations, history = System(*system), np.empty((_MAX_ITERATIONS, 2))
         step = max(1, _PRODUCTS_PER_CALL // (size * (LANES * panels) ** 2))
-        if not descend(0, step):
-            with Stage("Steps of one fit", step + _PATIENCE) as stage:
-                for done in count(step, step):
-                    stage.reach(done, done + max(step, _PATIENCE))
-                    if descend(done, done + step):
-                        break
-        angles = np.arctan2(turns[:, 1], turns[:, 0])[self._places]
-        return self._signs * angles, origins
+        for own in zip(ends, turns, strict=True):
+            trials[:], work = self._starts(start), _Work(*own, *shared)
+            descend = partial(_descend, self._program, work, equations, history, tolerance)
+            if not descend(0, step):
+                with Stage("Steps of one fit", step + _PATIENCE) as stage:
+                    for done in count(step, step):
+                        stage.reach(done, done + max(step, _PATIENCE))
+                        if descend(done, done + step):
+                            break
+        angles = np.arctan2(turns[..., 1], turns[..., 0])[:, self._places]
+        return self._signs * angles, ends
 
     def _random_turns(self, start: int) -> Floats:
         """The same for every window, so that a fit depends on its window alone."""

@@ -47,7 +47,7 @@ def test_a_state_that_the_steps_can_reach_is_reached(turns):
     target, solver = run(rng.normal(size=turns)), Solver(steps, 16)
     errors = []
     for start in range(4):
-        angles, ends = solver.solve(target, start, 1e-14)
+        (angles,), (ends,) = solver.solve(target[np.newaxis], start, 1e-14)
         assert ends[0] @ ends[1] == pytest.approx(run(angles) @ target, abs=1e-13)
         errors.append(np.abs(run(angles) - target).max())
     assert min(errors) < 1e-7
