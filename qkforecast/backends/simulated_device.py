@@ -1,8 +1,9 @@
 """What the two simulators of a device share: its settings, and the noise that they describe."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from qiskit.providers import BackendV2
@@ -25,11 +26,22 @@ from qkforecast.devices.noise_sources import NoisePreset, read_noise_preset
 from qkforecast.devices.suppression import gate_layers
 from qkforecast.errors import InputError, require_positive
 from qkforecast.hashing import digest
+from qkforecast.settings import presets
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
 
 NoiseLike: TypeAlias = "str | Path | NoisePreset | NoiseModel | Learned"
+_Given, _Read = TypeVar("_Given"), TypeVar("_Read")
+
+
+def _kept(read: Callable[[_Given], _Read], given: _Given, folder: str) -> _Read:
+    """A shipped preset is read once. A user's file may have changed, so it is read each time."""
+    is_shipped = isinstance(given, str) and given in presets(folder)
+    return (_once(read) if is_shipped else read)(given)
+
+
+_once: Callable[[Any], Any] = cache(cache)
 
 
 class SimulatedDevice(Backend):
@@ -108,14 +120,14 @@ class SimulatedDevice(Backend):
 
     def _read_noise(self, noise: NoiseLike) -> Noise:
         strength = require_positive("strength", self.strength, or_zero=True)
-        device = load_device(self.device).pin(self.qubits)
+        device = _kept(load_device, self.device, "backends").pin(self.qubits)
         rest = rep_delay_seconds(self.rep_delay, device.rep_delay)
         for name, switch in {"twirling": self.twirling, "decoupling": self.decoupling}.items():
             if not isinstance(switch, bool | np.bool_):
                 raise InputError(f"{name} is {switch!r}; give True or False.")
         execution = Execution(rest, self.twirling, self.decoupling)
         if isinstance(noise, str | Path):
-            noise = read_noise_preset(noise)
+            noise = _kept(read_noise_preset, noise, "noise_models")
         if isinstance(noise, NoisePreset):
             return PresetNoise(device, noise.scaled(strength, self.source), execution)
         if self.source is not None:

@@ -5,11 +5,12 @@ Tr(E_i ρ_j), where ρ_j is pushed through the first half and E_i is pulled back
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from itertools import count
 
 import numpy as np
-from cachetools import LRUCache, cached
+from cachetools import LRUCache
 
 from qkforecast.arrays import Floats, Ints
 from qkforecast.backends.requests import Measurements, Overlaps
@@ -200,7 +201,7 @@ def require_simulable(batch: CircuitBatch) -> None:
 
 
 def clear_cache() -> None:
-    _halves.cache_clear()
+    _kept_halves.cache_clear()
 
 
 def _blocks(batch: CircuitBatch, copies: int, size: int) -> list[slice]:
@@ -219,20 +220,28 @@ def _rows(batch: CircuitBatch, rows: slice) -> CircuitBatch:
     return batch if rows == slice(0, len(batch)) else batch[rows]
 
 
-@cached(
-    LRUCache(_CACHE_BYTES, getsizeof=lambda table: table.nbytes + 1000),
-    key=lambda noise, batch, *rest: (noise.digest, batch.cache_key, *rest),
-)
+@lru_cache(maxsize=1)
+def _kept_halves(noise_digest: str) -> LRUCache[object, Floats]:
+    """Only the latest noise's, so that the next level reuses their memory. New pages are slow."""
+    return LRUCache(_CACHE_BYTES, getsizeof=lambda table: table.nbytes + 1000)
+
+
 def _halves(
     noise: Noise, batch: CircuitBatch, line: Line, folds: int, outcomes: tuple[int, ...] | None
 ) -> Floats:
     """(outcomes, rows, 4**qubits) effects, or without outcomes (1, rows, 4**qubits) states."""
+    kept, key = _kept_halves(noise.digest), (batch.cache_key, line, folds, outcomes)
+    if (table := kept.get(key)) is not None:
+        return table
     parts = compile_tiles(batch, noise.device, [line], Role.BRA if outcomes else Role.KET, folds)[0]
     if len(parts) == 1:
-        return _simulated(noise, parts[0], outcomes)
-    table = np.empty((len(outcomes or [0]), len(batch), 4**batch.num_qubits))
-    for part in track(parts, weights=[len(part.rows) * len(part.steps) + 1 for part in parts]):
-        table[:, part.rows] = _simulated(noise, part, outcomes)
+        table = _simulated(noise, parts[0], outcomes)
+    else:
+        table = np.empty((len(outcomes or [0]), len(batch), 4**batch.num_qubits))
+        for part in track(parts, weights=[len(part.rows) * len(part.steps) + 1 for part in parts]):
+            table[:, part.rows] = _simulated(noise, part, outcomes)
+    with suppress(ValueError):  # It is too large to keep.
+        kept[key] = table
     return table
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache, cached_property
-from math import exp, pi, sqrt
+from math import exp, pi, prod, sqrt
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +19,7 @@ from qkforecast.devices.noise_sources import NoisePreset, Overrotation
 from qkforecast.devices.steps import standard_gate
 from qkforecast.hashing import derived_seed, digest
 from qkforecast.simulation.channels import (
+    IDENTITIES,
     depolarising_channel,
     relaxation_channel,
     side_by_side,
@@ -65,9 +66,9 @@ class PresetNoise(Noise):
         if len(qubits) == 2:
             _, _, error, ticks = self.device.gate_on(name, qubits)
         elif name in (*self.device.pulse_gates, "x"):
-            error, ticks = self.device.sx_error[qubits[0]], int(self.device.sx_ticks[qubits[0]])
+            error, ticks = self.device.sx_error.item(qubits), self.device.sx_ticks.item(qubits)
         else:
-            return np.eye(4)
+            return IDENTITIES[4]
         channel = self._relaxation(qubits, ticks) @ self._depolarising(qubits, error, ticks)
         if source := self.preset.overrotation:
             channel = channel @ unitary_channel(_overshoot(name, source))
@@ -78,6 +79,8 @@ class PresetNoise(Noise):
 
     def readout(self, qubit: int) -> Floats:
         known = self.known_readout(qubit)
+        if self.preset.drift is None:
+            return known
         drifted = known * [self._drift("readout", qubit, bit) for bit in (0, 1)]
         return np.minimum(drifted, np.maximum(known, 0.5))
 
@@ -85,12 +88,10 @@ class PresetNoise(Noise):
         source = self.preset.readout
         if source is None:
             return np.zeros(2)
-        chances = map(
-            _given_or, (source.zero_to_one, source.one_to_zero), self.device.readout[qubit]
-        )
-        own = np.array(list(chances))
+        given = source.zero_to_one, source.one_to_zero
+        chances = map(_given_or, given, self.device.readout[qubit].tolist())
         # Strength stops at a coin toss, past which more "noise" would be information again.
-        return np.minimum(source.strength * own, np.maximum(own, 0.5))
+        return np.array([min(source.strength * own, max(own, 0.5)) for own in chances])
 
     def coupling_hz(self, a: int, b: int) -> float:
         return self._couplings.get((min(a, b), max(a, b)), 0.0)
@@ -116,34 +117,45 @@ class PresetNoise(Noise):
 
         return export_noise(self, line)
 
-    def _relaxation(self, qubits: tuple[int, ...], ticks: int, *, scaled: bool = True) -> Floats:
+    def _relaxation(self, qubits: tuple[int, ...], ticks: int) -> Floats:
         source = self.preset.relaxation
         if source is None:
-            return np.eye(4 ** len(qubits))
-        time = ticks * self.device.dt * (source.strength if scaled else 1.0)
+            return IDENTITIES[4 ** len(qubits)]
+        time = ticks * self.device.dt * source.strength
         channels = []
         for qubit in qubits:
             t1, t2 = self._lifetimes(qubit)
-            if scaled:
-                t1, t2 = (t / self._drift("lifetimes", qubit, k) for k, t in enumerate((t1, t2)))
+            t1, t2 = (
+                t1 / self._drift("lifetimes", qubit, 0),
+                t2 / self._drift("lifetimes", qubit, 1),
+            )
             channels.append(relaxation_channel(time / t1, time / min(t2, 2 * t1)))
         return channels[0] if len(qubits) == 1 else side_by_side(*channels)
 
+    def _relaxed_fidelity(self, qubits: tuple[int, ...], ticks: int) -> float:
+        """The average fidelity that relaxation alone leaves, as calibrated."""
+        time, size = ticks * self.device.dt if self.preset.relaxation else 0.0, 2 ** len(qubits)
+        trace = prod(
+            1 + 2 * exp(-time / min(t2, 2 * t1)) + exp(-time / t1)
+            for t1, t2 in map(self._lifetimes, qubits)
+        )
+        return (trace / size + 1) / (size + 1)
+
     def _lifetimes(self, qubit: int) -> tuple[float, float]:
         source = self.preset.relaxation
-        t1 = source.t1_us * 1e-6 if source and source.t1_us else self.device.t1[qubit]
-        t2 = source.t2_us * 1e-6 if source and source.t2_us else self.device.t2[qubit]
+        t1 = source.t1_us * 1e-6 if source and source.t1_us else self.device.t1.item(qubit)
+        t2 = source.t2_us * 1e-6 if source and source.t2_us else self.device.t2.item(qubit)
         return t1, t2
 
     def _depolarising(self, qubits: tuple[int, ...], calibrated: float, ticks: int) -> Floats:
         """The part of a gate's average infidelity that relaxation does not already explain."""
         source, size = self.preset.depolarising, 2 ** len(qubits)
         if source is None:
-            return np.eye(size**2)
+            return IDENTITIES[size**2]
         error = _given_or(source.one_qubit if size == 2 else source.two_qubit, calibrated)
         if size == 4:
             error = self._in_a_layer(qubits, error)
-        relaxed = (np.trace(self._relaxation(qubits, ticks, scaled=False)) / size + 1) / (size + 1)
+        relaxed = self._relaxed_fidelity(qubits, ticks)
         weight = size * (error - 1 + relaxed) / max(size * relaxed - 1, 1e-12)
         weight *= source.strength * self._drift("gates", *sorted(qubits))
         return depolarising_channel(min(max(weight, 0.0), 1.0), len(qubits))

@@ -1,14 +1,16 @@
 """Compiled steps together with their noise, in the form that the channel simulator runs."""
 
-from collections.abc import Iterable, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache, partial
+from itertools import chain
 
 import numpy as np
 from cachetools import LRUCache, cached
 from qiskit import QuantumCircuit
 from qiskit.quantum_info import Operator
 
-from qkforecast.arrays import Floats
+from qkforecast.arrays import Floats, Ints
 from qkforecast.circuits.lowering import BASIS
 from qkforecast.devices.crosstalk import Crosstalk, with_crosstalk
 from qkforecast.devices.entanglers import ROTATIONS, rotation_frame
@@ -37,58 +39,92 @@ _Piece = tuple[tuple[int, ...], Floats | None]
 )
 def channel_circuit(part: Part, noise: Noise, role: Role = Role.WHOLE) -> ChannelCircuit:
     noise.require_applicable(part.line)
+    layout, pieces = _layout(tuple(_items(part, noise, role))), _known_pieces(part.line, noise)
     tables: tuple[list[Floats], list[Floats]] = ([], [])
-    # Each instruction's ops. Those of a rotation are the same at any angle, but for the column.
-    known: dict[_Item, list[int]] = {}
-    ops: list[int] = []
-    columns = []
-    for item in _items(part, noise, role):
+    ops = []
+    for item in layout.distinct:
+        own = []
+        for places, channel in pieces(item):
+            if channel is None:
+                own.append((Z_ROTATION, places[0], 0, 0))
+            else:
+                kind = ONE_QUBIT if len(places) == 1 else TWO_QUBIT
+                own.append((kind, places[0], len(tables[kind]), places[-1]))
+                tables[kind].append(channel)
+        ops.append(tuple(own))
+    singles, doubles = np.array(tables[ONE_QUBIT]), np.array(tables[TWO_QUBIT])
+    table = _in_order(layout, tuple(ops))
+    return ChannelCircuit(table, singles.reshape(-1, 4, 4), doubles.reshape(-1, 16, 16))
+
+
+@dataclass(frozen=True, eq=False)
+class _Layout:
+    """Distinct instructions, the order in which they run, and the rotations' columns."""
+
+    distinct: list[_Item]
+    order: list[int]
+    columns: list[int]
+
+
+@lru_cache(maxsize=32)
+def _layout(items: tuple[_Item, ...]) -> _Layout:
+    """Kept with `_in_order`, since another level of noise mostly changes only the channels."""
+    numbers: dict[_Item, int] = {}
+    order, columns = [], []
+    for item in items:
+        # A rotation's ops are the same at any angle, but for the column.
         if isinstance(item, Step) and item.column is not None:
             columns.append(item.column)
             item = Step(item.name, item.places, item.params, 0, item.ticks)
-        if (own := known.get(item)) is None:
-            own = known[item] = []
-            for places, channel in _pieces(item, part.line, noise):
-                if channel is None:
-                    own += Z_ROTATION, places[0], 0, 0
-                else:
-                    kind = ONE_QUBIT if len(places) == 1 else TWO_QUBIT
-                    own += kind, places[0], len(tables[kind]), places[-1]
-                    tables[kind].append(channel)
-        ops += own
-    table = np.array(ops, dtype=np.int64).reshape(-1, 4)
-    table[table[:, 0] == Z_ROTATION, 2] = columns
-    singles, doubles = np.array(tables[ONE_QUBIT]), np.array(tables[TWO_QUBIT])
-    return ChannelCircuit(table, singles.reshape(-1, 4, 4), doubles.reshape(-1, 16, 16))
+        order.append(numbers.setdefault(item, len(numbers)))
+    return _Layout(list(numbers), order, columns)
+
+
+@lru_cache(maxsize=32)
+def _in_order(layout: _Layout, ops: tuple[tuple[tuple[int, ...], ...], ...]) -> Ints:
+    """The whole circuit's ops, from those of each distinct instruction."""
+    flat = chain.from_iterable(op for number in layout.order for op in ops[number])
+    table = np.fromiter(flat, np.int64).reshape(-1, 4)
+    table[table[:, 0] == Z_ROTATION, 2] = layout.columns
+    return table
 
 
 def clear_cache() -> None:
     channel_circuit.cache_clear()
-    _pieces.cache_clear()
+    _layout.cache_clear()
+    _in_order.cache_clear()
+    _known_pieces.cache_clear()
 
 
 def readout_effects(line: Sequence[int], noise: Noise) -> Floats:
     """(places, 2, 4): the effects of reading 0 and reading 1."""
-    effects = []
-    for qubit in line:
-        up, down = noise.readout(qubit)
-        zero = np.array([1 - up + down, 0, 0, 1 - up - down]) / 2 @ noise.gate("measure", (qubit,))
-        if noise.execution.twirling:
-            zero = np.array([0.5, 0, 0, zero[3]])
-        effects.append([zero, [1, 0, 0, 0] - zero])
-    return np.array(effects)
+    up, down = np.array([noise.readout(qubit) for qubit in line]).T
+    effects = np.zeros((len(line), 2, 4))
+    zero = effects[:, 0]
+    zero[:, 0], zero[:, 3] = (1 - up + down) / 2, (1 - up - down) / 2
+    zero[:] = np.vecmat(zero, [noise.gate("measure", (qubit,)) for qubit in line])
+    if noise.execution.twirling:
+        zero[:, :3] = 0.5, 0, 0
+    effects[:, 1] = (1, 0, 0, 0) - zero
+    return effects
 
 
 def _items(part: Part, noise: Noise, role: Role) -> Iterable[_Item]:
     steps = as_executed(part, noise, role)
-    order = with_crosstalk(steps, noise, part.line) if noise.gathers_phase else range(len(steps))
-    items = [item if isinstance(item, Crosstalk) else steps[item] for item in order]
+    items: Sequence[Step | Crosstalk] = steps
+    if noise.gathers_phase:
+        order = with_crosstalk(steps, noise, part.line)
+        items = [item if isinstance(item, Crosstalk) else steps[item] for item in order]
     return twirled(items, noise, part.line, role) if noise.execution.twirling else items
 
 
-@cached(LRUCache(2**12), key=lambda item, line, noise: (item, line, noise.digest))
-def _pieces(item: _Item, line: Sequence[int], noise: Noise) -> list[_Piece]:
+@cached(LRUCache(64), key=lambda line, noise: (line, noise.digest))
+def _known_pieces(line: Sequence[int], noise: Noise) -> Callable[[_Item], list[_Piece]]:
     """Kept, since both halves of a pair and circuits of every depth share their instructions."""
+    return lru_cache(maxsize=2**10)(partial(_pieces, line=line, noise=noise))
+
+
+def _pieces(item: _Item, line: Sequence[int], noise: Noise) -> list[_Piece]:
     *before, last = (_sparse(item.places, channel) for channel in _channels(item, line, noise))
     return [*before[0], (item.places[-1:], None), *last] if before else last
 
@@ -101,7 +137,7 @@ def _sparse(places: tuple[int, ...], channel: Floats) -> list[_Piece]:
         low, high = sorted(places)
         factors = sparse_factors(channel if places[0] == low else swapped(channel))
         pieces = list(zip([(low, high), (low,), (high,)], factors, strict=True))
-    return [(on, own) for on, own in pieces if (own != IDENTITIES[len(own)]).any()]
+    return [(on, own) for on, own in pieces if np.count_nonzero(own != IDENTITIES[len(own)])]
 
 
 def _channels(item: _Item, line: Sequence[int], noise: Noise) -> list[Floats]:

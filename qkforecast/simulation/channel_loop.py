@@ -17,6 +17,7 @@ from qkforecast.arrays import Floats
 from qkforecast.compiled import compiled
 from qkforecast.progress import Stage
 from qkforecast.simulation.channel_order import Schedule
+from qkforecast.simulation.turns import half_angle_parts
 from qkforecast.traced import (
     LANES,
     Array,
@@ -73,9 +74,10 @@ def evolve(
     """
     present = np.abs(doubles) > ROUNDING
     sources = np.argsort(~present, axis=2, kind="stable")
-    weights = np.take_along_axis(doubles * present, sources, axis=2).swapaxes(1, 2)
+    rows = np.arange(0, doubles.size, 16).reshape(-1, 16, 1)
+    weights = (doubles * present).take(rows + sources).swapaxes(1, 2)
     widths = present.sum(axis=2).max(axis=1, initial=0)
-    tables = singles, sources, weights, widths, np.cos(angles), np.sin(angles)
+    tables = singles, sources, weights, widths, *half_angle_parts(2 * angles)
     channels = _Channels(*map(np.ascontiguousarray, tables))
     size, runs = states.shape[1], len(schedule.run_starts) - 1
     state, matrices = room((_place(size),), (runs, 16))
@@ -135,9 +137,11 @@ def _evolve_lanes(
         for corner in subsets(size - 1 ^ inside):
             for gate in span(begin, end):
                 _apply(schedule, channels, work, gate, factors.shape[1] + 2 * gate, corner, inside)
-    for index in span(0, size):
+    for index in subsets(size - 4):
+        entries = [state[_place(index) + k] for k in range(4)]
         for lane, item in enumerate(items):
-            states[item, index] = state[_place(index), lane]
+            for k, entry in enumerate(entries):
+                states.part(item)[index + k] = entry.lane(lane)
 
 
 def _place(index: Any) -> Any:

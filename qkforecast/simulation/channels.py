@@ -35,7 +35,8 @@ def depolarising_channel(weight: float, qubits: int) -> Floats:
 
 def relaxation_channel(time_over_t1: float, time_over_t2: float, excited: float = 0.0) -> Floats:
     kept, coherent = exp(-time_over_t1), exp(-time_over_t2)
-    channel = IDENTITIES[4] * (1.0, coherent, coherent, kept)
+    channel = IDENTITIES[4].copy()
+    channel[1, 1], channel[2, 2], channel[3, 3] = coherent, coherent, kept
     channel[3, 0] = (1 - kept) * (1 - 2 * excited)
     return channel
 
