@@ -267,20 +267,13 @@ def _euler_angles(rotations: Ints, fixed: Floats, gate_angles: Floats, runs: int
     """(rows, runs, 3) angles θ, φ, λ such that a run is Rz(φ) Ry(θ) Rz(λ)."""
     euler = np.empty((len(gate_angles), runs, 3))
     a, b = np.empty((2, runs), np.complex128)
-    turns = np.empty((len(rotations), 2))
-    _fill_euler(rotations, fixed, np.ascontiguousarray(gate_angles), turns, a, b, euler)
+    _fill_euler(rotations, fixed, np.ascontiguousarray(gate_angles), a, b, euler)
     return euler
 
 
 @compiled(error_model="numpy", _nrt=False)
 def _fill_euler(
-    rotations: Ints,
-    fixed: Floats,
-    gate_angles: Floats,
-    turns: Floats,
-    a: Complexes,
-    b: Complexes,
-    euler: Floats,
+    rotations: Ints, fixed: Floats, gate_angles: Floats, a: Complexes, b: Complexes, euler: Floats
 ) -> None:
     """The first column (a, b) of a run's matrix in SU(2) fixes all of it."""
     runs = len(a)
@@ -289,19 +282,19 @@ def _fill_euler(
             a[run], b[run] = 1, 0
         for k in range(len(rotations)):
             run, axis, source = rotations[k, 0], rotations[k, 1], rotations[k, 2]
-            if row == 0 or source >= 0:
-                half = (fixed[k] if source < 0 else gate_angles[row, source]) / 2
-                turns[k, 0], turns[k, 1] = np.cos(half), np.sin(half)
-            cos, sin = turns[k, 0], turns[k, 1]
+            half = (fixed[k] if source < 0 else gate_angles[row, source]) / 2
+            cos, sin = np.cos(half), np.sin(half)
+            top, bottom = a[run], b[run]
             if axis == RX:
-                a[run], b[run] = cos * a[run] - 1j * sin * b[run], cos * b[run] - 1j * sin * a[run]
+                top, bottom = cos * top - 1j * sin * bottom, cos * bottom - 1j * sin * top
             elif axis == RY:
-                a[run], b[run] = cos * a[run] - sin * b[run], cos * b[run] + sin * a[run]
+                top, bottom = cos * top - sin * bottom, cos * bottom + sin * top
             else:
-                a[run], b[run] = complex(cos, -sin) * a[run], complex(cos, sin) * b[run]
+                top, bottom = complex(cos, -sin) * top, complex(cos, sin) * bottom
+            a[run], b[run] = top, bottom
         for run in range(runs):
-            upper = np.arctan2(a[run].imag, a[run].real)
-            lower = np.arctan2(b[run].imag, b[run].real)
-            euler[row, run, 0] = 2 * np.arctan2(abs(b[run]), abs(a[run]))
+            top, bottom = a[run], b[run]
+            upper, lower = np.arctan2(top.imag, top.real), np.arctan2(bottom.imag, bottom.real)
+            euler[row, run, 0] = 2 * np.arctan2(abs(bottom), abs(top))
             euler[row, run, 1] = lower - upper
             euler[row, run, 2] = -lower - upper

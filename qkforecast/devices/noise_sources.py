@@ -98,7 +98,7 @@ class NoisePreset(Settings):
     drift: Drift | None = None
 
     def sources(self) -> dict[str, Any]:
-        return {name: source for name, source in self if source is not None}
+        return {name: source for name, source in vars(self).items() if source is not None}
 
     def scaled(self, strength: float, only: str | None) -> "NoisePreset":
         """The preset with every source, or the one named, `strength` times as strong."""

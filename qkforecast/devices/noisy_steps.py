@@ -7,6 +7,7 @@ from itertools import chain
 
 import numpy as np
 from cachetools import LRUCache, cached
+from cachetools.keys import hashkey
 from qiskit import QuantumCircuit
 from qiskit.quantum_info import Operator
 
@@ -35,7 +36,7 @@ _Piece = tuple[tuple[int, ...], Floats | None]
 
 @cached(
     LRUCache(2**19, getsizeof=lambda circuit: len(circuit.ops) + 1000),
-    key=lambda part, noise, role=Role.WHOLE: (part.steps, part.line, noise.digest, role),
+    key=lambda part, noise, role=Role.WHOLE: hashkey(part.steps, part.line, noise.digest, role),
 )
 def channel_circuit(part: Part, noise: Noise, role: Role = Role.WHOLE) -> ChannelCircuit:
     noise.require_applicable(part.line)

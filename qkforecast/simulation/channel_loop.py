@@ -6,17 +6,17 @@ lane to lane, and all three act in one pass over the state.
 """
 
 from collections.abc import Sequence
-from functools import reduce
-from itertools import product
+from functools import lru_cache, reduce
+from itertools import accumulate, groupby, product
 from operator import add, mul
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from qkforecast.arrays import Floats
+from qkforecast.arrays import Floats, Ints
 from qkforecast.compiled import compiled
 from qkforecast.progress import Stage
-from qkforecast.simulation.channel_order import Schedule
+from qkforecast.simulation.channel_order import Schedule, schedule
 from qkforecast.simulation.turns import half_angle_parts
 from qkforecast.traced import (
     LANES,
@@ -47,6 +47,7 @@ class _Channels(NamedTuple):
     widths: Any
     cos: Any
     sin: Any
+    stretches: Any
 
 
 class _Work(NamedTuple):
@@ -58,7 +59,7 @@ class _Work(NamedTuple):
 
 
 def evolve(
-    schedule: Schedule,
+    ops: Ints,
     singles: Floats,
     doubles: Floats,
     angles: Floats,
@@ -72,14 +73,13 @@ def evolve(
             starts, each row starts from what it has in `states`.
         states: (starts × rows, 4**qubits), or without starts (rows, 4**qubits).
     """
+    order, stretches = _in_stretches(ops.tobytes(), factors.shape[1])
     present = np.abs(doubles) > ROUNDING
-    sources = np.argsort(~present, axis=2, kind="stable")
-    rows = np.arange(0, doubles.size, 16).reshape(-1, 16, 1)
-    weights = (doubles * present).take(rows + sources).swapaxes(1, 2)
-    widths = present.sum(axis=2).max(axis=1, initial=0)
-    tables = singles, sources, weights, widths, *half_angle_parts(2 * angles)
+    sources, entries, widths = _sparse_rows(present.tobytes())
+    weights = (doubles * present).take(entries)
+    tables = singles, sources, weights, widths, *half_angle_parts(2 * angles), stretches
     channels = _Channels(*map(np.ascontiguousarray, tables))
-    size, runs = states.shape[1], len(schedule.run_starts) - 1
+    size, runs = states.shape[1], len(order.run_starts) - 1
     state, matrices = room((_place(size),), (runs, 16))
     work = _Work(state, matrices, np.empty((16, 16), np.int64))
     step = LANES * max(1, _NUMBERS_PER_CALL // (LANES * size * runs))
@@ -87,8 +87,34 @@ def evolve(
         stage.step = step
         for first in range(0, len(states), step):
             end = min(first + step, len(states))
-            _evolve(schedule, channels, np.ascontiguousarray(factors), states, work, first, end)
+            _evolve(order, channels, np.ascontiguousarray(factors), states, work, first, end)
             stage.reach(end)
+
+
+@lru_cache(maxsize=128)
+def _in_stretches(ops: bytes, qubits: int) -> tuple[Schedule, Ints]:
+    """The schedule, and its groups cut wherever a gate first reaches a higher qubit.
+
+    Until then, the qubits above are still a product, which the state can do without. A stretch is
+    a group's row, and how many qubits the state has before it and in it. The last adds the rest.
+    """
+    order, stretches, before = schedule(ops, qubits), [], 0
+    reached = list(accumulate((order.gates[:, 2] + 1).tolist(), max))
+    for begin, end, inside in order.groups.tolist():
+        for width, gates in groupby(range(begin, end), reached.__getitem__):
+            own = list(gates)
+            stretches.append((own[0], own[-1] + 1, inside, before, width))
+            before = width
+    return order, np.array([*stretches, (0, 0, 4**qubits - 1, before, qubits)])
+
+
+@lru_cache(maxsize=128)
+def _sparse_rows(present: bytes) -> tuple[Ints, Ints, Ints]:
+    """From which entries are present: `sources`, the weights' flat indices, and `widths`."""
+    table = np.frombuffer(present, bool).reshape(-1, 16, 16)
+    sources = np.argsort(~table, axis=2, kind="stable")
+    entries = sources + np.arange(0, table.size, 16).reshape(-1, 16, 1)
+    return sources, entries.swapaxes(1, 2).copy(), table.sum(axis=2).max(axis=1, initial=0)
 
 
 @compiled(_nrt=False)
@@ -120,8 +146,7 @@ def _evolve_lanes(
     items = [(first + lane).at_most(last) for lane in range(LANES)]
     rows, has_starts = channels.cos.shape[0], factors.shape[0].at_most(1)
     _multiply_runs(schedule, channels, [item % rows for item in items], work.matrices)
-    with when(has_starts):
-        _fill_product(state, factors, [item // rows for item in items], work.matrices)
+    state[0], starts = 1.0, [item // rows for item in items]
     with when(has_starts ^ 1):
         for index in span(0, size):
             state[_place(index)] = lanes([states[item, index] for item in items])
@@ -132,16 +157,18 @@ def _evolve_lanes(
                 turned = _times(work.matrices, qubit, [state[place] for place in places])
                 for place, entry in zip(places, turned, strict=True):
                     state[place] = entry
-    for group in span(0, schedule.groups.shape[0]):
-        begin, end, inside = (schedule.groups[group, k] for k in range(3))
-        for corner in subsets(size - 1 ^ inside):
+    for stretch in span(0, channels.stretches.shape[0]):
+        begin, end, group, before, width = (channels.stretches[stretch, k] for k in range(5))
+        for qubit in span(before, width * has_starts):
+            _add_qubit(state, qubit, factors, starts, work.matrices)
+        live = ((integer(1) << 2 * width) - 1).at_least((has_starts ^ 1) * (size - 1))
+        inside = group & live
+        for corner in subsets(live ^ inside):
             for gate in span(begin, end):
                 _apply(schedule, channels, work, gate, factors.shape[1] + 2 * gate, corner, inside)
-    for index in subsets(size - 4):
-        entries = [state[_place(index) + k] for k in range(4)]
+    for index in span(0, size):
         for lane, item in enumerate(items):
-            for k, entry in enumerate(entries):
-                states.part(item)[index + k] = entry.lane(lane)
+            states[item, index] = state[_place(index), lane]
 
 
 def _place(index: Any) -> Any:
@@ -176,16 +203,16 @@ def _multiply_runs(
             matrices[run, k] = matrix[k]
 
 
-def _fill_product(state: Array, factors: Array, starts: Sequence[Value], matrices: Array) -> None:
-    """The product of the qubits' own states, each after its first run."""
-    state[0] = 1.0
-    for qubit in span(0, factors.shape[1]):
-        factor = [lanes([factors[start, qubit, k] for start in starts]) for k in range(4)]
-        factor, below = _times(matrices, qubit, factor), integer(1) << 2 * qubit
-        for index in span(0, below):
-            entry = state[_place(index)]
-            for k in range(4):
-                state[_place(index) + k * _place(below)] = entry * factor[k]
+def _add_qubit(
+    state: Array, qubit: Value, factors: Array, starts: Sequence[Value], matrices: Array
+) -> None:
+    """The product of the state of the qubits below with this one's, after its first run."""
+    factor = [lanes([factors[start, qubit, k] for start in starts]) for k in range(4)]
+    factor, below = _times(matrices, qubit, factor), integer(1) << 2 * qubit
+    for index in span(0, below):
+        entry = state[_place(index)]
+        for k in range(4):
+            state[_place(index) + k * _place(below)] = entry * factor[k]
 
 
 def _apply(

@@ -12,7 +12,7 @@ import numpy as np
 
 from qkforecast.arrays import Complexes, Floats, Ints
 from qkforecast.simulation.channel_loop import ROUNDING, evolve
-from qkforecast.simulation.channel_order import Z_ROTATION, schedule
+from qkforecast.simulation.channel_order import Z_ROTATION
 
 ZERO_STATE = np.array([1.0, 0.0, 0.0, 1.0])
 IDENTITIES = {size: np.eye(size) for size in (4, 16)}
@@ -111,8 +111,7 @@ class ChannelCircuit:
         return pulled
 
     def _run(self, angles: Floats, factors: Floats, states: Floats) -> Floats:
-        order = schedule(self.ops.tobytes(), factors.shape[1])
-        evolve(order, self.singles, self.doubles, angles, factors, states)
+        evolve(self.ops, self.singles, self.doubles, angles, factors, states)
         return states
 
 
