@@ -58,8 +58,8 @@ class FidelityKernel(QuantumKernel):
     def assemble(self, requests: Sequence[Request], estimates: Sequence[Estimate]) -> Floats:
         return raised(self._method.assemble(requests, estimates), self._power)
 
-    def repair(self, matrix: Floats) -> Repaired:
-        return self._method.repair(matrix)
+    def repair(self, matrix: Floats, shots: int | None = None) -> Repaired:
+        return self._method.repair(matrix, shots)
 
     def require_repairable(self, windows: int) -> None:
         self._method.require_repairable(windows)

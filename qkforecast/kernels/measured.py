@@ -37,9 +37,9 @@ class MeasuredGram:
             for request, estimate in zip(requests, estimates, strict=True)
         ]
         self.truncation = max(estimate.truncation for estimate in estimates)
-        matrix = kernel.assemble(requests, estimates)
+        matrix, shots = kernel.assemble(requests, estimates), estimates[0].shots
         del estimates  # The repair needs their room.
-        self._repaired = kernel.repair(matrix)
+        self._repaired = kernel.repair(matrix, shots)
         self.matrix, self.least_ridge = self._repaired.matrix, self._repaired.least_ridge
 
     def rows(self, windows: ArrayLike) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qkforecast.arrays import Floats
+from qkforecast.backends.exact import LastingShots
 from qkforecast.backends.requests import Estimate, Overlaps, Request
 from qkforecast.circuits.template import CircuitBatch
 from qkforecast.decomposing import decomposed
@@ -65,10 +66,15 @@ class PairKernel(QuantumKernel):
             np.fill_diagonal(matrix, 1.0)
         return matrix
 
-    def repair(self, matrix: Floats) -> Repaired:
+    def repair(self, matrix: Floats, shots: int | None = None) -> Repaired:
         if self.is_exact:
             return Repaired(matrix)
-        return repair_gram(matrix, self.resolved_mitigation.repair)
+        row_noise = 0.0
+        # Tuning for a paid run must choose what it chose when the run began.
+        if shots and not isinstance(self.resolved_backend, LastingShots):
+            variances = max(float(matrix.sum() - np.vdot(matrix, matrix)), 0.0) / shots
+            row_noise = sqrt(variances / len(matrix))
+        return repair_gram(matrix, self.resolved_mitigation.repair, row_noise)
 
     def with_noise_term(self, matrix: Floats, X: ArrayLike) -> Floats:
         """Test rows are measured apart, and agree with the matrix only to within this term."""

@@ -64,7 +64,7 @@ class QuantumKernel(TunableKernel):
     def assemble(self, requests: Sequence[Request], estimates: Sequence[Estimate]) -> Floats:
         """The mitigated matrix, from the back end's answer to each of `requests`."""
 
-    def repair(self, matrix: Floats) -> Repaired:
+    def repair(self, matrix: Floats, shots: int | None = None) -> Repaired:
         """A training matrix made positive semidefinite. As it is, if it always is that."""
         return Repaired(matrix)
 

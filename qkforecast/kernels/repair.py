@@ -33,11 +33,15 @@ class Repaired(NamedTuple):
         return rows @ self.kept @ self.kept.T * (self.scales * np.mean(self.scales))
 
 
-def repair_gram(matrix: Floats, method: str | None) -> Repaired:
+def repair_gram(matrix: Floats, method: str | None, row_noise: float = 0.0) -> Repaired:
     """
     clip: drop the negative eigenvalues.
     lowrank: also drop positive ones no larger than the most negative, which are noise as well.
     shift: raise all by twice the most negative, so that none is left near zero.
+
+    Args:
+        row_noise: The length of the error in a test row. An eigenvalue below it would amplify
+            that error, also where chance has left none negative, so the ridge makes up the rest.
     """
     if method in (None, "shift"):
         values = decomposed(np.linalg.eigvalsh, matrix, _LABEL)
@@ -45,11 +49,12 @@ def repair_gram(matrix: Floats, method: str | None) -> Repaired:
         values, vectors = decomposed(np.linalg.eigh, matrix, _LABEL)
     noise = -values[0]
     if noise <= 0:
-        return Repaired(matrix)
+        return Repaired(matrix, max(row_noise - values[0], 0.0))
     if method is None:
-        return Repaired(matrix, least_ridge=2 * noise)
+        return Repaired(matrix, least_ridge=noise + max(noise, row_noise))
     if method == "shift":
-        return Repaired(matrix + np.diag(np.full(len(matrix), 2 * noise)))
+        shifted = matrix + np.diag(np.full(len(matrix), 2 * noise))
+        return Repaired(shifted, max(row_noise - noise, 0.0))
     least = min(noise, values[-1] / 2) if method == "lowrank" else 0.0
     first = np.searchsorted(values, least, side="right")
     kept = vectors[:, first:].copy()
@@ -60,7 +65,8 @@ def repair_gram(matrix: Floats, method: str | None) -> Repaired:
     factor *= scales[:, np.newaxis]
     repaired = factor @ factor.T
     np.fill_diagonal(repaired, np.diagonal(matrix))
-    return Repaired(repaired, noise if method == "clip" else 0.0, kept, scales)
+    least_ridge = max(noise if method == "clip" else 0.0, row_noise - values[first])
+    return Repaired(repaired, least_ridge, kept, scales)
 
 
 def shortfall(matrix: Floats) -> float:

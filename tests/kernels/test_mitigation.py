@@ -8,6 +8,7 @@ from qiskit.circuit.library import zz_feature_map
 from qiskit_aer.noise import NoiseModel, depolarizing_error
 
 from qkforecast import AeRot, Exact, FidelityKernel, InputError, Noisy, Shots
+from qkforecast.backends.requests import Estimate
 from qkforecast.circuits.circuit_map import CircuitMap
 from qkforecast.data.splits import DataSpec, make_split
 from qkforecast.kernels.mitigation import (
@@ -121,3 +122,22 @@ def test_names():
         Mitigation.parse("diagonl")
     with pytest.raises(InputError, match="choose one"):
         Mitigation.parse("clip+shift")
+
+
+@pytest.mark.parametrize("method", [None, "clip", "lowrank", "shift"])
+@pytest.mark.parametrize("least", [-0.02, -1e-9, 1e-9, 0.02])
+def test_no_eigenvalue_is_left_below_the_noise_of_a_test_row(method, least):
+    vectors = np.linalg.qr(np.random.default_rng(0).normal(size=(5, 5)))[0]
+    repaired = repair_gram(vectors * [least, 0.03, 1, 1, 3] @ vectors.T, method, row_noise=0.1)
+    values = np.linalg.eigvalsh(repaired.matrix)
+    kept = values if repaired.kept is None else values[-repaired.kept.shape[1] :]
+    assert kept[0] + repaired.least_ridge == pytest.approx(0.1, rel=0.05)
+
+
+def test_a_noisy_matrix_that_happens_to_be_definite_still_asks_for_a_ridge():
+    class Fixed(Shots):
+        def overlaps(self, request):
+            return Estimate(np.array([[[1, 0.99], [0.99, 1]]]), self.shots)
+
+    measured = FidelityKernel(AeRot(), Fixed(16)).measure([[1, 2, 3, 4], [1, 2, 3, 5]])
+    assert measured.least_ridge == pytest.approx(np.sqrt(0.99 * 0.01 / 16) - 0.01)

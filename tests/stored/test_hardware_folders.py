@@ -14,6 +14,8 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 
 from qkforecast import IBM, AeRot, AmplitudeMap, FidelityKernel, KernelForecaster, load_results
+from qkforecast.kernels import pairs
+from qkforecast.kernels.repair import repair_gram
 from qkforecast.models.catalog import CATALOG, Row
 from qkforecast.store import RunStore
 from tests.backends.ibm.fixtures import mock  # noqa: F401
@@ -159,7 +161,9 @@ def test_a_collected_run_gives_its_matrices_settings_and_calibration(cli, stored
     assert above.tolist() == results.gram_entries["ibm:ibm_manila"]["mitigated"].tolist()
 
 
-def test_a_forecast_on_a_users_ring_goes_on_with_the_circuits_that_it_began_with(mock, stored):
+def test_a_forecast_on_a_users_ring_goes_on_with_the_circuits_that_it_began_with(
+    mock, stored, monkeypatch
+):
     """The later windows' entries are in flight, and their self-fidelities are yet to be sent."""
     folder, released = stored("ibm_ring_in_flight")
     ring, x = QuantumCircuit(4), ParameterVector("x", 4)
@@ -169,7 +173,9 @@ def test_a_forecast_on_a_users_ring_goes_on_with_the_circuits_that_it_began_with
         ring.rzz(x[k] * x[(k + 1) % 4], k, (k + 1) % 4)
     X, y, later = (np.array(released[name]) for name in ("X", "y", "later"))
     kernel = kernel_in(folder).set_params(feature_map=ring)
-    # Format 1 neither tuned the scale of a bare circuit nor bounded its forecasts.
+    # Format 1 neither tuned the scale of a bare circuit nor bounded its forecasts, and its ridge
+    # took no account of the noise in test rows.
+    monkeypatch.setattr(pairs, "repair_gram", lambda matrix, method, _: repair_gram(matrix, method))
     forecast = KernelForecaster(kernel, grid={}, bounds=False).fit(X, y).predict(later)
     assert [job.executions for job in mock.jobs.values()][2:] == [len(later) * 256]
     gates = [job.program.items[0].circuit.count_ops() for job in mock.jobs.values()]

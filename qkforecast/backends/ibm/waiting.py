@@ -7,7 +7,7 @@ from qkforecast.progress import Stage, Wait
 
 
 class Waiting(Stage):
-    """A wait of unknown length, so that the work around it can only say "at least"."""
+    """A wait of unknown length, so that the work around it can only say "or more"."""
 
     def __init__(self, label: str) -> None:
         super().__init__(label, aside=True)

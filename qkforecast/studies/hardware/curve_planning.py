@@ -58,9 +58,7 @@ class CurvePlanner:
         request: A hash of the model and the options.
     """
 
-    def __init__(
-        self, found: Found, spec: DataSpec, options: PlanOptions, progress: None = None
-    ) -> None:
+    def __init__(self, found: Found, spec: DataSpec, options: PlanOptions) -> None:
         is_named = isinstance(options.model, str) and options.model.strip().lower() in CATALOG
         self._options = options.model_copy(update={"model": found.label, **options.execution})
         unused = spec.model_dump(exclude_defaults=True, exclude={"data"})
