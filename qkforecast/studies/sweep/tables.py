@@ -8,9 +8,13 @@ from qkforecast.report.sections import Table
 from qkforecast.studies.scoring.entries import Entry
 from qkforecast.studies.scoring.tables import name_of
 from qkforecast.studies.scoring.verdict import figure
+from qkforecast.studies.sweep.break_even import ALWAYS, NEVER
 from qkforecast.studies.sweep.depth import Depth
 from qkforecast.studies.sweep.findings import place
 from qkforecast.wording import shown
+
+# "Ahead" is the verdict's word, for a lead that its interval confirms.
+_WITHOUT_END = {ALWAYS: "leads throughout", NEVER: "never leads"}
 
 
 def grid_scores(entries: Sequence[Entry]) -> Table:
@@ -60,6 +64,8 @@ def break_even_table(crossings: Sequence[dict[str, Any]], axis: str) -> Table:
     rows = [[*labels, *(found.get(b, "") for b in baselines)] for labels, found in lines.items()]
     what = "The noise strength above" if axis == "strength" else "The number of shots below"
     caption = f"{what} which the mean lead is gone, with its 95% range where the grid holds it."
+    if any(row["status"] == ALWAYS for row in own):
+        caption += " A mean that leads throughout may still be undecided."
     header = ["model", *keys, *(f"against {baseline}" for baseline in baselines)]
     return Table(header, rows, 1 + len(keys), caption)
 
@@ -82,7 +88,7 @@ def depth_scores(depths: Sequence[Depth]) -> Table:
 
 def _crossing(row: dict[str, Any]) -> str:
     if row["value"] is None:
-        return row["status"]
+        return _WITHOUT_END.get(row["status"], row["status"])
     digits = ".3g" if row["axis"] == "strength" else ",.0f"
     low, high = ("" if row[end] is None else format(row[end], digits) for end in ("low", "high"))
     if low and high:
