@@ -92,7 +92,7 @@ def _table(noise: Noise, request: Overlaps, line: Line) -> Floats:
     with Stage(_LABEL, total, counts=False) as stage:
         for columns, own in plan:
             stage.step = columns.stop - columns.start
-            states = _halves(noise, _rows(request.kets, columns), line, request.folds, None)[0]
+            states = _states(noise, _rows(request.kets, columns), line, request.folds)
             stage.advance(stage.step)
             for rows in own:
                 stage.step = len(outcomes) * (rows.stop - rows.start)
@@ -124,7 +124,7 @@ def _diagonal(noise: Noise, request: Overlaps, line: Line) -> Floats:
     table = np.empty((len(request.outcomes), *request.shape))
     effects = readout_effects(line, noise)
     for rows in _tracked(_blocks(request.left, 1, _BLOCK_BYTES // 4)):
-        states = _halves(noise, _rows(request.kets, rows), line, request.folds, None)[0]
+        states = _states(noise, _rows(request.kets, rows), line, request.folds)
         bras = _rows(request.left, rows)
         for part in compile_tiles(bras, noise.device, [line], Role.BRA, request.folds)[0]:
             ends = channel_circuit(part, noise, Role.BRA).advance(part.angles, states[part.rows])
@@ -201,7 +201,7 @@ def require_simulable(batch: CircuitBatch) -> None:
 
 
 def clear_cache() -> None:
-    _kept_halves.cache_clear()
+    _kept_states.cache_clear()
 
 
 def _blocks(batch: CircuitBatch, copies: int, size: int) -> list[slice]:
@@ -221,27 +221,31 @@ def _rows(batch: CircuitBatch, rows: slice) -> CircuitBatch:
 
 
 @lru_cache(maxsize=1)
-def _kept_halves(noise_digest: str) -> LRUCache[object, Floats]:
+def _kept_states(noise_digest: str) -> LRUCache[object, Floats]:
     """Only the latest noise's, so that the next level reuses their memory. New pages are slow."""
     return LRUCache(_CACHE_BYTES, getsizeof=lambda table: table.nbytes + 1000)
+
+
+def _states(noise: Noise, batch: CircuitBatch, line: Line, folds: int) -> Floats:
+    """Kept, since new windows meet those of the training set again. Effects seldom recur."""
+    kept, key = _kept_states(noise.digest), (batch.cache_key, line, folds)
+    if (states := kept.get(key)) is None:
+        states = _halves(noise, batch, line, folds, None)[0]
+        with suppress(ValueError):  # They are too large to keep.
+            kept[key] = states
+    return states
 
 
 def _halves(
     noise: Noise, batch: CircuitBatch, line: Line, folds: int, outcomes: tuple[int, ...] | None
 ) -> Floats:
     """(outcomes, rows, 4**qubits) effects, or without outcomes (1, rows, 4**qubits) states."""
-    kept, key = _kept_halves(noise.digest), (batch.cache_key, line, folds, outcomes)
-    if (table := kept.get(key)) is not None:
-        return table
     parts = compile_tiles(batch, noise.device, [line], Role.BRA if outcomes else Role.KET, folds)[0]
     if len(parts) == 1:
-        table = _simulated(noise, parts[0], outcomes)
-    else:
-        table = np.empty((len(outcomes or [0]), len(batch), 4**batch.num_qubits))
-        for part in track(parts, weights=[len(part.rows) * len(part.steps) + 1 for part in parts]):
-            table[:, part.rows] = _simulated(noise, part, outcomes)
-    with suppress(ValueError):  # It is too large to keep.
-        kept[key] = table
+        return _simulated(noise, parts[0], outcomes)
+    table = np.empty((len(outcomes or [0]), len(batch), 4**batch.num_qubits))
+    for part in track(parts, weights=[len(part.rows) * len(part.steps) + 1 for part in parts]):
+        table[:, part.rows] = _simulated(noise, part, outcomes)
     return table
 
 

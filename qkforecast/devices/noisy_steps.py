@@ -1,8 +1,8 @@
 """Compiled steps together with their noise, in the form that the channel simulator runs."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from itertools import chain
 
 import numpy as np
@@ -40,12 +40,15 @@ _Piece = tuple[tuple[int, ...], Floats | None]
 )
 def channel_circuit(part: Part, noise: Noise, role: Role = Role.WHOLE) -> ChannelCircuit:
     noise.require_applicable(part.line)
-    layout, pieces = _layout(tuple(_items(part, noise, role))), _known_pieces(part.line, noise)
+    layout = _layout(tuple(_items(part, noise, role)))
+    known = _known_pieces(part.line, noise.digest)
     tables: tuple[list[Floats], list[Floats]] = ([], [])
     ops = []
     for item in layout.distinct:
+        if (pieces := known.get(item)) is None:
+            pieces = known[item] = _pieces(item, part.line, noise)
         own = []
-        for places, channel in pieces(item):
+        for places, channel in pieces:
             if channel is None:
                 own.append((Z_ROTATION, places[0], 0, 0))
             else:
@@ -119,10 +122,10 @@ def _items(part: Part, noise: Noise, role: Role) -> Iterable[_Item]:
     return twirled(items, noise, part.line, role) if noise.execution.twirling else items
 
 
-@cached(LRUCache(64), key=lambda line, noise: (line, noise.digest))
-def _known_pieces(line: Sequence[int], noise: Noise) -> Callable[[_Item], list[_Piece]]:
+@lru_cache(maxsize=4)
+def _known_pieces(line: Sequence[int], noise_digest: str) -> dict[_Item, list[_Piece]]:
     """Kept, since both halves of a pair and circuits of every depth share their instructions."""
-    return lru_cache(maxsize=2**10)(partial(_pieces, line=line, noise=noise))
+    return {}
 
 
 def _pieces(item: _Item, line: Sequence[int], noise: Noise) -> list[_Piece]:

@@ -187,3 +187,16 @@ def test_a_looser_tolerance_plans_for_fewer_gates():
 def test_a_window_that_is_no_unit_vector_is_refused():
     with pytest.raises(InputError, match="row 1 have length 2"):
         load(np.array([[1.0, 0, 0, 0], [1, 1, 1, 1]]), Loading())
+
+
+@pytest.mark.parametrize("qubits", [3, 5])
+def test_blocks_of_windows_get_the_angles_of_a_search_for_each(qubits, monkeypatch):
+    windows = np.tile(awkward_windows(qubits, 1), (2, 1))
+
+    def loaded(setting, value):
+        clear_cache()
+        monkeypatch.setattr(f"qkforecast.circuits.loaders.search.{setting}", value)
+        groups = load(windows, Loading())
+        return [(rows.tolist(), circuits.values.tobytes()) for rows, circuits, _ in groups]
+
+    assert loaded("_BLOCK_WINDOWS", 4) == loaded("_MAX_BLOCK_SAMPLES", 0)
