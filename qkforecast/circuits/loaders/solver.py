@@ -58,7 +58,7 @@ class _Program(NamedTuple):
             are set, the flip to its partner, and the step's column in the Jacobian. A step with
             no column has the one after the last.
         halves: The first step of each half, and the end.
-        panels: (panels, 3) rows of the half, and the first steps of the panel before and of this.
+        panels: (panels, 2) rows of a panel's half and its first step.
         one_hot: Row k is 1 in lane k. A last row is all zeros.
     """
 
@@ -107,11 +107,7 @@ class Solver:
         self._places = np.argsort(order)[turning]
         self._signs = np.where(self._places < middle, 1.0, -1.0)
         steered = np.sort(self._places[max(0, early - reach) : early + reach])
-        panels, reached = [], [0, middle]
-        for first in steered[::LANES].tolist():
-            half = int(first >= middle)
-            panels.append((half, reached[half], first))
-            reached[half] = first
+        panels = [(int(first >= middle), first) for first in steered[::LANES].tolist()]
         require_memory(
             8 * LANES * (len(panels) * (size + LANES * len(panels)) + 3 * size),
             f"Fitting {len(turning):,} angles to a window of {size:,} numbers",
@@ -189,7 +185,7 @@ def _descend(
     if first == 0:
         _sweep(program, work)
     for iteration in range(first, end):
-        _compare(program, work)
+        _compare(program, work, system.jacobian)
         best = 0
         for lane in range(LANES):
             if work.errors[0, lane] < work.errors[0, best]:
@@ -244,16 +240,23 @@ def _sweep(program: _Program, work: _Work) -> None:
             _turn(program, step, state, trials[step, 0], trials[step, 1])
 
 
-def _run_trials(program: _Program, work: _Work) -> None:
+def _run_trials(program: _Program, work: _Work, panels: Array | None = None) -> None:
+    """Each of the `panels` is left with the states before its first step."""
     for half in span(0, 2):
         _restart(work, half)
+        state = work.states.part(half)
         for step in span(program.halves[half], program.halves[half + 1]):
-            _turn(program, step, work.states.part(half), work.trials[step, 0], work.trials[step, 1])
+            if panels is not None:
+                panel, lane = program.steps[step, 3] // LANES, program.steps[step, 3] % LANES
+                with when((lane.at_most(1) ^ 1) * (panels.shape[0] - panel)):
+                    for index in span(0, state.shape[0]):
+                        panels[panel, index] = state[index]
+            _turn(program, step, state, work.trials[step, 0], work.trials[step, 1])
 
 
 @traced
-def _compare(program: _Program, work: _Work) -> None:
-    _run_trials(program, work)
+def _compare(program: _Program, work: _Work, jacobian: Array) -> None:
+    _run_trials(program, work, jacobian)
     error = registers(1)
     for index in span(0, work.states.shape[1]):
         gap = work.states[0, index] - work.states[1, index]
@@ -267,7 +270,7 @@ def _propose(program: _Program, work: _Work, system: System, best: Value, shift:
     _keep(work, best)
     for index in span(0, work.gap.shape[0]):
         work.gap[index] = work.states[0, index, best] - work.states[1, index, best]
-    _differentiate(program, work, system.jacobian)
+    _differentiate(program, work, system.jacobian, best)
     factorise(system, shift)
     for is_bend in span(0, 2):
         least_squares(system, work.gap, work.moves.part(is_bend))
@@ -294,18 +297,17 @@ def _keep(work: _Work, lane: Value) -> None:
             work.turns[step, part] = work.trials[step, part, lane]
 
 
-def _differentiate(program: _Program, work: _Work, jacobian: Array) -> None:
-    """By each angle, its half's end. That is the end itself, had the angle been π/2 larger."""
-    for half in span(0, 2):
-        _restart(work, half)
+def _differentiate(program: _Program, work: _Work, jacobian: Array, best: Value) -> None:
+    """By each angle, its half's end. That is the end itself, had the angle been π/2 larger.
+
+    A panel goes on from the state that `_compare` left in its lane `best`.
+    """
     used = registers(1)
     for panel in span(0, jacobian.shape[0]):
-        half, reached, first = (program.panels[panel, k] for k in range(3))
-        state, columns = work.states.part(half), jacobian.part(panel)
-        for step in span(reached, first):
-            _turn(program, step, state, work.turns[step, 0], work.turns[step, 1])
-        for index in span(0, state.shape[0]):
-            columns[index] = state[index]
+        half, first = (program.panels[panel, k] for k in range(2))
+        columns = jacobian.part(panel)
+        for index in span(0, columns.shape[0]):
+            columns[index] = columns[index, best]
         used[0] = 0.0
         for step in span(first, program.halves[half + 1]):
             own = program.one_hot[(program.steps[step, 3] - panel * LANES).at_most(LANES)]
