@@ -1,11 +1,11 @@
 """What the two simulators of a device share: its settings, and the noise that they describe."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
+from cachetools import cached
 from qiskit.providers import BackendV2
 from qiskit.quantum_info import PauliLindbladMap
 
@@ -32,16 +32,19 @@ if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
 
 NoiseLike: TypeAlias = "str | Path | NoisePreset | NoiseModel | Learned"
-_Given, _Read = TypeVar("_Given"), TypeVar("_Read")
+_Given = TypeVar("_Given")
+_Read = TypeVar("_Read")
 
 
 def _kept(read: Callable[[_Given], _Read], given: _Given, folder: str) -> _Read:
-    """A shipped preset is read once. A user's file may have changed, so it is read each time."""
-    is_shipped = isinstance(given, str) and given in presets(folder)
-    return (_once(read) if is_shipped else read)(given)
+    """A shipped preset is parsed again only when its text changes, as "custom" is meant to."""
+    path = presets(folder).get(given) if isinstance(given, str) else None
+    return _read_once(read, given, path.read_bytes()) if path and path.is_file() else read(given)
 
 
-_once: Callable[[Any], Any] = cache(cache)
+@cached({})
+def _read_once(read: Callable[[_Given], _Read], name: _Given, text: bytes) -> _Read:
+    return read(name)
 
 
 class SimulatedDevice(Backend):

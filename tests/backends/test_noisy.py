@@ -194,6 +194,7 @@ def test_effects_are_simulated_once_while_the_states_fit_one_block(monkeypatch):
 
     monkeypatch.setattr(split, "_BLOCK_BYTES", 12 * 8 * 64)
     monkeypatch.setattr(split, "_halves", counted)
+    split.clear_cache()
     Noisy(shots=None).overlaps(Overlaps(batch, outcomes=(0, 1, 2, 4)))
     assert sum(rows) == 2 * len(batch)
 
@@ -249,3 +250,11 @@ def test_pinned_qubits_may_be_an_array_but_not_a_number():
     assert Noisy(qubits=np.arange(3)) == Noisy(qubits=np.arange(3))
     with pytest.raises(InputError, match="list them"):
         FidelityKernel(AeRot(), Noisy(qubits=3))(X)
+
+
+def test_an_edited_preset_is_read_again(monkeypatch, tmp_path):
+    path = tmp_path / "readout.toml"
+    monkeypatch.setitem(presets("noise_models"), "readout", path)
+    for chance in (0.1, 0.2):
+        path.write_text(f"[readout]\nzero_to_one = {chance}\n")
+        assert Noisy(noise="readout").resolved_noise.readout(0)[0] == chance
