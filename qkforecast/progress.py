@@ -19,6 +19,8 @@ Watcher = Callable[["Stage"], None]
 
 # A part that has only just begun would flicker past, and its pace says little.
 _SETTLED_SECONDS = 0.5
+# "Ten seconds or more" reads as a promise, while the part not yet timed may take an hour.
+_TELLING_BOUND_SECONDS = 60
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
@@ -171,7 +173,8 @@ class Stage:
     def status(self) -> str:
         """Such as "[0:12] Tasks: 2 of 40, about 5 minutes left · Fitting loaders: 12 of 110"."""
         first, *inner = self.places() or ["Working"]
-        if (wait := self.wait()) and wait.seconds >= 1:
+        wait = self.wait()
+        if wait and wait.seconds >= (_TELLING_BOUND_SECONDS if wait.or_more else 1):
             first += f", about {wait_text(wait.seconds)}{' or more' if wait.or_more else ''} left"
         minutes, seconds = divmod(int(time.monotonic() - self._started), 60)
         return f"[{minutes}:{seconds:02}] " + " · ".join([first, *inner[:-1][:1], *inner[-1:]])

@@ -5,7 +5,6 @@ A thread of its own writes it, so it moves while the work is inside one long cal
 
 import multiprocessing
 import os
-import shutil
 import sys
 import threading
 import time
@@ -36,16 +35,14 @@ class _Log:
 
 
 class _Terminal(_Log):
-    _length = 0
-
     def pause(self) -> float:
         return 0.0
 
     def write(self, text: str) -> None:
-        text = text[: shutil.get_terminal_size().columns - 1]
-        # The cursor goes back, so that whatever else is printed starts at the margin.
-        print(text.ljust(self._length), end="\r", file=sys.stderr, flush=True)
-        self._length = len(text)
+        # The whole width is written, over any key that the terminal has echoed. The cursor goes
+        # back, so that whatever else is printed starts at the margin.
+        width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+        print(f"\r{text:{width - 1}.{width - 1}}\r", end="", file=sys.stderr, flush=True)
 
     def clear(self) -> None:
         self.write("")

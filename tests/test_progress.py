@@ -121,6 +121,15 @@ def test_tasks_are_judged_by_their_own_kind(clock):
         assert tasks.wait() == Wait(pytest.approx((8 + 900) / 2))
 
 
+def test_a_bound_too_low_to_tell_anything_is_not_shown(clock):
+    with TaskProgress(study()) as tasks:
+        clock.now += 1
+        tasks.count([Record("", "a (seed 0)", 1.0)])
+        assert tasks.status() == "[0:01] Tasks: 1 of 20"
+        tasks.count([Record("", "a (seed 1)", 19.0)])
+        assert tasks.status() == "[0:01] Tasks: 2 of 20, about 3 minutes or more left"
+
+
 def test_the_last_task_is_followed_in_its_worker(clock):
     with TaskProgress(study()) as tasks:
         tasks.count([Record("", task.name, 1.0) for task in study()[:-1]])

@@ -1,6 +1,7 @@
 """The status line reaches a log, a terminal and a notebook while the work is still going."""
 
 import io
+import os
 import sys
 import threading
 
@@ -16,6 +17,9 @@ class Screen(io.StringIO):
     def __init__(self, is_terminal):
         super().__init__()
         self.isatty, self.shown = lambda: is_terminal, threading.Event()
+
+    def fileno(self):
+        return 2
 
     def flush(self):
         if "Rows: 1 of 4" in self.getvalue():
@@ -46,11 +50,13 @@ def test_a_log_gets_plain_lines(screen_of):
     assert screen.getvalue().endswith("\n")
 
 
-def test_a_terminal_gets_one_line_that_is_wiped(screen_of):
+def test_a_terminal_gets_one_line_that_is_wiped(screen_of, monkeypatch):
+    monkeypatch.setattr(os, "get_terminal_size", lambda _: os.terminal_size((22, 24)))
     work_until_shown(screen := screen_of(True))
-    *_, last, wiped, rest = screen.getvalue().split("\r")
-    assert "\n" not in screen.getvalue()
-    assert (wiped, rest) == (" " * len(last.rstrip()), "")
+    lines = screen.getvalue().split("\r")
+    assert set(lines[::2]) == {""}
+    assert {len(line) for line in lines[1::2]} == {21}
+    assert lines[-2].isspace()
 
 
 def test_silenced_work_is_not_shown(screen_of):
