@@ -42,7 +42,9 @@ class _Evaluated:
 
     @property
     def matrix(self) -> Floats:
-        return finite_array("The kernel matrix", self.kernel(self.windows))
+        if isinstance(self.kernel, Kernel):  # Its noise terms appear only with one argument.
+            return finite_array("The kernel matrix", self.kernel(self.windows))
+        return self.rows(self.windows)
 
     def rows(self, windows: Floats) -> Floats:
         return finite_array("The kernel matrix", self.kernel(windows, self.windows))

@@ -1,7 +1,6 @@
 """The built-in models, and the one function that turns a name, a file or an object into a model."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from inspect import isfunction, signature
 from os import PathLike, fspath
 from pathlib import Path
@@ -11,7 +10,6 @@ from qiskit import QuantumCircuit
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.gaussian_process.kernels import RBF, Matern
 
-from qkforecast.arrays import Floats
 from qkforecast.backends.base import Backend
 from qkforecast.circuits.aerot import AeRot, AmplitudeMap
 from qkforecast.circuits.circuit_map import CircuitMap
@@ -250,8 +248,6 @@ def _as_forecaster(value: Any) -> Forecaster:
             f"has the type {type(value).__name__}. Give a QuantumCircuit, a FeatureMap, a kernel "
             "or a scikit-learn regressor."
         )
-    if isfunction(kernel):
-        kernel = partial(_between, kernel)
     family = kernel.feature_map if isinstance(kernel, FidelityKernel) else kernel
     design = kernel.feature_map if isinstance(kernel, ProjectedKernel) else family
     # A study's windows are z-scored already, and the protocol has no intercept.
@@ -262,11 +258,6 @@ def _as_forecaster(value: Any) -> Forecaster:
         standardize=False,
         bounds=not isinstance(family, _PAPER_PROTOCOL),
     )
-
-
-def _between(kernel: Callable[..., Any], X: Floats, Y: Floats | None = None) -> Floats:
-    """A plain function always gets both arguments, where a kernel object lets Y default to X."""
-    return kernel(X, X if Y is None else Y)
 
 
 def _is_factory(function: Callable[..., Any]) -> bool:

@@ -366,7 +366,7 @@ def _tuning_windows(matrices: int) -> int:
 def _try_kernel(kernel: AnyKernel, windows: Floats) -> None:
     inputs = kernel_inputs(kernel, windows)
     if not isinstance(kernel, QuantumKernel):
-        for_search(kernel, inputs[0])(inputs[0][:2])
+        for_search(kernel, inputs[0])(inputs[0][:2], inputs[0][:2])
         return
     for rows in inputs:
         kernel.resolved_map.checked_encode(rows).gate_angles()

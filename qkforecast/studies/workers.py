@@ -126,7 +126,7 @@ class DaskPool:
             from distributed import Client
         except ImportError:
             raise InputError(
-                "A scheduler needs Dask. Install it with: pip install 'qkforecast[cluster]'"
+                "A scheduler needs Dask. Install it with: pip install 'dask[distributed]'"
             ) from None
         try:
             self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)

@@ -472,3 +472,10 @@ def test_one_free_length_of_any_scikit_learn_kernel_is_tuned(kernel, tuned):
     X = np.random.default_rng(0).normal(size=(60, 2))
     (found,) = KernelForecaster(kernel).tune(X, np.sin(X[:, 0]))
     assert list(found["params"]) == tuned
+
+
+def test_a_plain_function_of_two_arrays_is_a_kernel():
+    windows = np.random.default_rng(0).normal(size=(40, 1, 3))
+    targets = windows[:, 0] @ [1.0, -2.0, 0.5]
+    model = KernelForecaster(lambda X, Y: X @ Y.T, fit_intercept=False, bounds=False)
+    assert model.fit(windows, targets).predict(windows) == pytest.approx(targets, abs=1e-3)

@@ -9,7 +9,7 @@ from qkforecast.devices.device import split_fractional
 from qkforecast.devices.noise_sources import NoisePreset
 from qkforecast.errors import InputError
 from qkforecast.report.base import Report
-from qkforecast.report.sections import Section, Table
+from qkforecast.report.sections import Block, Section, Table
 from qkforecast.settings import Settings
 from qkforecast.store import RunStore
 from qkforecast.studies.hardware.options import PlanOptions
@@ -182,6 +182,14 @@ class CurvePlan(JobPlan):
         return [Section("The plan", [Table(["Equation", self.system], rows, 2)])]
 
 
+class MoreChannels(Settings):
+    """A clearly better plan that the budget rules out, with its R² under shot noise alone."""
+
+    channels: int
+    cap: int
+    r2: float
+
+
 class KernelPlan(JobPlan):
     """A plan that measures a kernel, and what it should score.
 
@@ -203,6 +211,7 @@ class KernelPlan(JobPlan):
     expected: tuple[float, ...]
     expected_realistic: tuple[float, ...] = ()
     curve: tuple[Spend, ...] = ()
+    more_channels: MoreChannels | None = None
 
     @property
     def expected_r2(self) -> float | None:
@@ -218,7 +227,13 @@ class KernelPlan(JobPlan):
             [[name, *(f"{r2:.3f}" for r2 in row)] for name, row in scores.items() if row],
             caption="Simulated with noise, and validated on the training windows alone.",
         )
-        found = [Section("The plan", [facts, expected])]
+        blocks: list[Block] = [facts, expected]
+        if more := self.more_channels:
+            blocks.append(
+                f"The budget leaves out channels that matter. With {more.channels} channels the "
+                f"expected R² is about {more.r2:.2f}; plan again with --max-seconds {more.cap}."
+            )
+        found = [Section("The plan", blocks)]
         if len(self.curve) > 1:
             found.append(spending_section(self.curve, self.design.shots, self.options.max_seconds))
         return found
@@ -230,6 +245,7 @@ class KernelPlan(JobPlan):
             "expected_r2": self.expected_r2,
             "expected": [{"horizon": horizon, "r2": r2} for horizon, r2 in by_horizon],
             "realistic_r2": fmean(self.expected_realistic) if self.expected_realistic else None,
+            "more_channels": self.more_channels and self.more_channels.model_dump(),
             "curve": [
                 point.model_dump(exclude={"deviation"}) | {"r2": fmean(point.r2)}
                 for point in self.curve

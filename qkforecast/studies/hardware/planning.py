@@ -288,6 +288,7 @@ def freeze_plan(
         expected=chosen.expected,
         expected_realistic=chosen.realistic,
         curve=curve,
+        more_channels=chosen.more_channels,
     )
     index = CircuitIndex.of(requests, design.tiles)
     return Frozen(plan, calibrated, index, keys, split, kept), chunks

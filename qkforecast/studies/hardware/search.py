@@ -32,7 +32,7 @@ from qkforecast.progress import Stage, track
 from qkforecast.studies.hardware.effort import Effort, fit_seconds, simulation_seconds
 from qkforecast.studies.hardware.method import LOADER_GATES, Method
 from qkforecast.studies.hardware.options import SWITCHES, PlanOptions
-from qkforecast.studies.hardware.plan import Design
+from qkforecast.studies.hardware.plan import Design, MoreChannels
 from qkforecast.studies.hardware.spending import Spend, enough
 from qkforecast.wording import listed, short_name
 
@@ -71,6 +71,7 @@ class Chosen(NamedTuple):
     realistic: tuple[float, ...]
     paying: tuple[str, ...]
     curve: tuple[Spend, ...]
+    more_channels: MoreChannels | None = None
 
 
 class DesignSearch:
@@ -138,7 +139,22 @@ class DesignSearch:
                     paying = self._paying(method, design)
             except TooCostlyError:  # Couplings widen the light cones of a wide circuit.
                 realistic, paying = (), ()
-        return Chosen(design, method.kernel(design, Exact()), expected, realistic, paying, curve)
+        kernel, more = method.kernel(design, Exact()), self._more_channels(method, design)
+        return Chosen(design, kernel, expected, realistic, paying, curve, more)
+
+    def _more_channels(self, method: Method, design: Design) -> MoreChannels | None:
+        """The curve adds only shots, and would hide that more seconds also buy channels."""
+        used = np.count_nonzero(design.weights)
+        if used == self._most_channels:
+            return None
+        wider = design.changed(weights=self._best_weights(method, design, self._most_channels))
+        channels = int(np.count_nonzero(wider.weights))
+        if channels <= used or method.price(wider).cap <= self._options.max_seconds:
+            return None
+        own, other = (self._spend(method, one, design.shots) for one in (design, wider))
+        if np.mean(other.r2) <= np.mean(own.r2) + _CLEAR_GAIN:
+            return None
+        return MoreChannels(channels=channels, cap=other.cap, r2=float(np.mean(other.r2)))
 
     def _effort(self, method: Method, design: Design, points: int) -> Effort:
         probe, windows = method.probe(design), len(self._train)

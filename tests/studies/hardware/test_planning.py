@@ -161,3 +161,18 @@ def test_windows_that_load_slowly_cost_shots_and_not_the_plan():
     place = [(p.shots, p.seconds) for p in plan.curve].index((plan.design.shots, plan.seconds))
     priced = plan.curve[place + 1].shots // 2
     assert (plan.design.shots < priced, plan.cap) == (True, 5)
+
+
+def test_a_budget_that_leaves_out_a_needed_channel_names_the_price_of_it(tmp_path):
+    time = np.arange(3000)
+    np.save(tmp_path / "two.npy", np.column_stack([np.sin(time / 3), np.sin(time / 4.7)]))
+    split = make_split(DataSpec(data=tmp_path / "two.npy", window=4, horizons=(2,), train=40))
+    options = {"model": "aerot", "estimator": "pairs", "tiles": 1, "shots": 64, "landmarks": 8}
+    one = planned(split, channels=1, **options)[0].plan
+    tight = planned(split, max_seconds=one.cap, **options)[0].plan
+    more = tight.more_channels
+    assert (one.more_channels, len(tight.channels), more.channels) == (None, 1, 2)
+    assert f"plan again with --max-seconds {more.cap}" in " ".join(str(tight).split())
+    wider = planned(split, max_seconds=more.cap, **options)[0].plan
+    assert (wider.more_channels, len(wider.channels)) == (None, 2)
+    assert tight.expected_r2 + 0.1 < wider.expected_r2 == pytest.approx(more.r2, abs=0.05)
