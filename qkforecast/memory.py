@@ -1,5 +1,6 @@
 """Refuses work that cannot fit in this machine's memory, before it starts."""
 
+import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -22,6 +23,8 @@ def total_memory() -> int:
     for path in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):
             limits.append(int(Path(path).read_text()))
+    if sys.platform == "linux" and (own := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        limits.append(own)
     return min(limits)
 
 
@@ -29,6 +32,6 @@ def require_memory(size: float, what: str, remedy: str) -> None:
     """Refuse `what`, such as "A Gram matrix of 60,000 windows", if its `size` bytes cannot fit."""
     if size > max(total_memory() - PROCESS_BYTES, total_memory() / 2):
         raise InputError(
-            f"{what} would need about {memory_text(size)} of memory, and this machine has "
+            f"{what} would need about {memory_text(size)} of memory, and this process can have "
             f"{memory_text(total_memory())} in all. {remedy}"
         )

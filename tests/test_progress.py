@@ -130,6 +130,17 @@ def test_a_bound_too_low_to_tell_anything_is_not_shown(clock):
         assert tasks.status() == "[0:01] Tasks: 2 of 20, about 3 minutes or more left"
 
 
+def test_a_busy_machine_stretches_the_estimate(clock, monkeypatch):
+    def slowly(_):
+        clock.now += 299
+        return [Record("", "a (seed 0)", 99.0), Record("", "b (seed 0)", 0.0)]
+
+    monkeypatch.setattr("qkforecast.studies.task_progress.attempt", slowly)
+    with TaskProgress(study()) as tasks:
+        tasks.count(tasks.attempt([]))
+        assert tasks.wait() == Wait(pytest.approx(3 * 9 * 99))
+
+
 def test_the_last_task_is_followed_in_its_worker(clock):
     with TaskProgress(study()) as tasks:
         tasks.count([Record("", task.name, 1.0) for task in study()[:-1]])

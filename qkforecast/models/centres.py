@@ -44,8 +44,8 @@ def choose_centres(windows: int, landmarks: Landmarks, matrices: int = 1, groups
     if count > most:
         raise InputError(
             f"Kernel matrices of {count:,} windows are past the limit, which is {most:,} for these "
-            f"channels and horizons. Use at most {isqrt(MAX_ENTRIES // with_moments):,} landmarks, "
-            "or leave their number to the model."
+            f"channels and horizons. Landmarks take more memory each: use at most "
+            f"{isqrt(MAX_ENTRIES // with_moments):,} landmarks, or leave their number to the model."
         )
     return centres
 

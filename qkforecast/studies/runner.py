@@ -12,7 +12,7 @@ from threading import Lock
 from qkforecast.errors import InputError, require_integer
 from qkforecast.store import Record, RunStore
 from qkforecast.studies.task_progress import TaskProgress
-from qkforecast.studies.tasks import CannotTravel, Failure, Tally, Task, attempt, kind_of, submit
+from qkforecast.studies.tasks import CannotTravel, Failure, Tally, Task, kind_of, submit
 from qkforecast.studies.workers import DaskPool, LocalPool
 from qkforecast.wording import counted
 
@@ -150,7 +150,7 @@ class _Run:
             own = [self._for_caller.popleft()] if self._for_caller else self._queue.take("caller")
             if own:
                 self._taken_by_caller += 1
-                return attempt(own)
+                return self._progress.attempt(own)
         with suppress(Empty):
             return self._finished.get(timeout=_POLL_SECONDS)
         return []

@@ -36,7 +36,7 @@ _MANY_SHOTS = 100_000
 _NO_ROOM = 0.25
 _ROWS = {
     "entry_mean": "mean of the entries",
-    "entry_variance": "their variance",
+    "entry_variance": "variance of the entries",
     "random_variance": "· of random states",
     "shots_to_resolve": "shots to resolve them",
     "shots_on_device": "· under this noise",
