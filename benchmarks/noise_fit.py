@@ -1,6 +1,6 @@
 """How well a preset fitted to a rehearsal predicts: python -m benchmarks.noise_fit
 
-The rehearsal runs in Aer under a noise that the fit is not told. The error is the RMS difference
+The rehearsal runs under a noise that the fit is not told. The error is the RMS difference
 from that noise's exact probabilities, on the pairs of 12 new windows at another scale.
 """
 
