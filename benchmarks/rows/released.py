@@ -38,7 +38,7 @@ def rows() -> Iterator[Row]:
             return Row(work, "The release", ours.wall_seconds, theirs.wall_seconds, target, note)
 
         yield row("`compare`, first ever", [], 2)
-        yield row("`compare`, later runs", [], 2, repeats=3)
+        yield row("`compare`, later runs", [], 2, repeats=5)
         yield row("`compare sunspots`", ["sunspots"], 1, repeats=3)
         yield row("`compare` on 100 channels, 2 seeds", ["channels.csv", "--seeds", "2"], 5)
 

@@ -45,8 +45,8 @@ for module in (studies, forecast, inspect, ibm, qpinn, reproduce):
 
 
 def main(arguments: list[str] | None = None) -> None:
-    # Imports make a million objects that stay, and searching them for garbage costs a tenth.
-    gc.set_threshold(100_000)
+    # Imports make half a million objects that stay. Searching them for garbage costs a tenth.
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     output.allow_any_encoding()
     try:

@@ -14,7 +14,8 @@ from qkforecast.devices.calibration import Device
 from qkforecast.devices.cost import circuit_cost, pair_cost
 from qkforecast.errors import TooCostlyError
 from qkforecast.kernels.features import MeasuredFeatures
-from qkforecast.kernels.quantum import MeasuredGram, QuantumKernel
+from qkforecast.kernels.measured import MeasuredGram
+from qkforecast.kernels.quantum import QuantumKernel
 from qkforecast.kernels.tunable import Gram, Raised, kernel_inputs, with_params
 from qkforecast.models.base import Diagnostics, Figures
 from qkforecast.models.expansion import Expansion

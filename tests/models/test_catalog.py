@@ -193,7 +193,7 @@ def test_the_echo_states_equal_reservoirpys():
 
 @pytest.mark.parametrize("count", [14, 3_500])
 def test_linear_recovers_an_affine_rule_in_any_units(count, monkeypatch):
-    monkeypatch.setattr(readout, "_CHUNK_ROWS", 1_000)
+    monkeypatch.setattr(readout, "CHUNK_ROWS", 1_000)
     X = 1e4 + 50 * np.random.default_rng(0).normal(size=(count, 8))
     y = X @ np.arange(8) + 7
     expected = LinearRegression().fit(X, y).predict(X[::-1] + 1)

@@ -90,7 +90,7 @@ def test_a_folder_with_nothing_to_draw_is_a_mistake(cli, tmp_path):
 @pytest.mark.parametrize(
     ("limits", "labels"),
     [
-        ((0.5, 8), {"0.6", "1", "2", "3", "4", "6"}),
+        ((0.5, 4.5), {"0.6", "1", "2", "3", "4"}),
         ((5e-7, 2e-3), {"10⁻⁶", "10⁻⁵", "10⁻⁴", "0.001"}),
     ],
 )

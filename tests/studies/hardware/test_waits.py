@@ -30,7 +30,7 @@ def test_the_queue_is_named_once_and_promises_no_time(mock, plan, monkeypatch):
     notes, seen = [], []
 
     def sleep(_):
-        seen.append((outer.places()[-1], outer.wait().at_least))
+        seen.append((outer.places()[-1], outer.wait().or_more))
         if len(seen) == 3:
             mock.finish()
 
