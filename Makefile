@@ -36,8 +36,12 @@ $(VENV)/.installed-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install -q -c constraints.txt -e ".[$*]"
 	touch $@ $(VENV)/.installed
 
-$(LOWEST)/.installed: pyproject.toml
+$(LOWEST)/.libraries: pyproject.toml
 	$(PYTHON) -m venv --clear $(LOWEST)
-	$(PYTHON) .ci/lowest.py > $(LOWEST)/constraints.txt
-	$(LOWEST)/bin/python -m pip install -q -c $(LOWEST)/constraints.txt -e ".[dev]"
+	$(PYTHON) .ci/lowest.py > $(LOWEST)/requirements.txt
+	$(LOWEST)/bin/python -m pip install -q -r $(LOWEST)/requirements.txt
+	touch $@
+
+$(LOWEST)/.installed: $(LOWEST)/.libraries
+	$(LOWEST)/bin/python -m pip install -q --no-deps -e .
 	touch $@

@@ -1,4 +1,4 @@
-"""Prints pip constraints that hold each dependency in pyproject.toml to its lower bound."""
+"""Prints what the tests need, with each dependency in pyproject.toml at its lower bound."""
 
 import re
 import tomllib
@@ -10,3 +10,7 @@ for requirement in project["dependencies"] + project["optional-dependencies"]["c
     if bound is None:
         raise SystemExit(f"{requirement!r} has no lower bound. Write it as NAME>=VERSION.")
     print(f"{bound[1]}=={bound[2]}")
+print(
+    *(tool for tool in project["optional-dependencies"]["dev"] if "qkforecast" not in tool),
+    sep="\n",
+)

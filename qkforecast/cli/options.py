@@ -19,7 +19,7 @@ from qkforecast.settings import Settings, Shown, bare_type
 T = TypeVar("T")
 Command = Callable[..., None]
 
-_BUILT_IN = "lorenz63, lorenz96, rossler, mackey_glass, ks, sunspots, co2"
+SYSTEMS = "lorenz63, lorenz96, rossler, mackey_glass, ks"
 
 
 def writable_folder(folder: Path | None) -> Path | None:
@@ -46,7 +46,8 @@ Data = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help=f"A CSV, Excel, Parquet or NPY file, - for standard input, or one of: {_BUILT_IN}.",
+        help="A CSV, Excel, Parquet or NPY file, - for standard input, sunspots, co2, or a system: "
+        f"{SYSTEMS}.",
     ),
 ]
 Jobs = Annotated[int | None, Option(min=1, help="Processes. Default: up to every core.")]

@@ -12,7 +12,7 @@ class ProblemSpec(Settings):
     """The equation and its span."""
 
     system: Annotated[str, Shown("NAME|FILE.py:NAME")] = "lorenz63"
-    """lorenz63, lorenz96, rossler, or a System of your own in a file."""
+    """lorenz63, lorenz96 or rossler."""
     initial_state: Annotated[tuple[float, ...] | None, Shown("1,1,1")] = None
     """The state at time 0. By default, the system's own."""
     t_max: Number = 3.0

@@ -11,7 +11,7 @@ from qiskit import QuantumCircuit, qpy
 from qiskit.circuit import ParameterVector
 
 from qkforecast.errors import InputError
-from qkforecast.studies import runner
+from qkforecast.studies import task_progress
 from qkforecast.studies.compare import plan_comparison
 from qkforecast.studies.tasks import Task
 from tests.studies import toy_tasks as toy
@@ -147,13 +147,13 @@ def on_a_worker(study, folder, monkeypatch):
     """The rows, and the tasks that the caller ran. It waits until a worker has taken them all."""
     hold = Task(toy.outlast, {"folder": str(folder), "caller": os.getpid(), "x": 0, "others": 1})
     release = replace(hold, settings={**hold.settings, "x": 1})
-    here, attempt = [], runner.attempt
+    here, attempt = [], task_progress.attempt
 
     def spy(tasks):
         here.extend(task.name for task in tasks if task is not hold)
         return attempt(tasks)
 
-    monkeypatch.setattr(runner, "attempt", spy)
+    monkeypatch.setattr(task_progress, "attempt", spy)
     return replace(study, tasks=[hold, *study.tasks, release]).complete(jobs=2).rows, here
 
 
