@@ -13,7 +13,7 @@ from qkforecast.wording import memory_text
 # A container or a batch job is killed at its own limit, however much the machine has.
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # The libraries, and the caches when full.
-PROCESS_BYTES = 2**30
+_RESERVED_BYTES = 2**30
 
 
 @cache
@@ -30,7 +30,7 @@ def total_memory() -> int:
 
 def require_memory(size: float, what: str, remedy: str) -> None:
     """Refuse `what`, such as "A Gram matrix of 60,000 windows", if its `size` bytes cannot fit."""
-    if size > max(total_memory() - PROCESS_BYTES, total_memory() / 2):
+    if size > max(total_memory() - _RESERVED_BYTES, total_memory() / 2):
         raise InputError(
             f"{what} would need about {memory_text(size)} of memory, and this process can have "
             f"{memory_text(total_memory())} in all. {remedy}"

@@ -101,7 +101,7 @@ class Stage:
         part: Stage | None = self
         while part is not None:
             part.inner, part = None, part.inner
-        seconds = time.monotonic() - self._started - self.seconds_aside
+        seconds = self.seconds_spent()
         while self.aside and outer is not None:
             outer.seconds_aside += seconds
             outer = outer.outer

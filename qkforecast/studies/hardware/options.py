@@ -1,5 +1,7 @@
 """What a user may fix in a plan."""
 
+from collections.abc import Sequence
+from itertools import combinations
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt
@@ -46,3 +48,8 @@ class PlanOptions(OwnSettings, ModelOptions):
         """How circuits run, as a job and a simulator take it. A switch left open is off."""
         switches = {name: bool(getattr(self, name)) for name in SWITCHES}
         return {"rep_delay": self.rep_delay, **switches}
+
+
+def subsets(names: Sequence[str]) -> list[tuple[str, ...]]:
+    """Of options' names, the smallest first, from the empty one."""
+    return [some for size in range(len(names) + 1) for some in combinations(names, size)]

@@ -9,7 +9,7 @@ from qkforecast.backends.ibm.journal import Journal
 from qkforecast.backends.tile_counts import MIN_AGREEMENT
 from qkforecast.diagnostics.interval import Interval
 from qkforecast.models.metrics import rmse
-from qkforecast.models.model import Side
+from qkforecast.models.side import Side
 from qkforecast.report.labels import backend_name
 from qkforecast.report.sections import Block, Plot, Section, Table
 from qkforecast.report.style import GREY, PALETTE, new_figure, plain

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import combinations
 from math import ceil
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -31,8 +30,9 @@ from qkforecast.parameters import Grid
 from qkforecast.progress import Stage, track
 from qkforecast.studies.hardware.effort import Effort, fit_seconds, simulation_seconds
 from qkforecast.studies.hardware.method import LOADER_GATES, Method
-from qkforecast.studies.hardware.options import SWITCHES, PlanOptions
+from qkforecast.studies.hardware.options import SWITCHES, PlanOptions, subsets
 from qkforecast.studies.hardware.plan import Design, MoreChannels
+from qkforecast.studies.hardware.refusal import budget_refusal
 from qkforecast.studies.hardware.spending import Spend, enough
 from qkforecast.wording import listed, short_name
 
@@ -52,8 +52,6 @@ _PAIRS_CREDIT = 0.7
 # Twirling and decoupling must each leave this share of the squared error, or less.
 _SWITCH_CREDIT = 0.8
 _REALISTIC = "realistic"
-# What a refusal may advise to change, with the value that leaves each to the planner.
-_LEFT_OPEN = {"estimator": "auto", "tiles": "auto", "shots": None}
 
 
 class Chosen(NamedTuple):
@@ -113,7 +111,7 @@ class DesignSearch:
                 blank = blank.changed(params=points[0], weights=self._equal_weights(channels))
             starts = [(m, start) for m in methods if (start := next(m.sizes(blank), None))]
         if not starts:
-            raise self._refusal(blank)
+            raise budget_refusal(self._model, self._method, self._options, blank)
         if obstacle:
             method, design = max(starts, key=lambda one: one[1].landmarks or len(self._train))
             return Chosen(design, method.kernel(design, Exact()), (), (), (), ())
@@ -129,7 +127,8 @@ class DesignSearch:
                 design = self._with_best_loader(method, design)
             with stage.part(effort.curve):
                 curve = self._curve(method, design)
-            design = design.changed(shots=enough(curve, design.shots).shots)
+            spend = enough(curve, design.shots)
+            design = design.changed(shots=spend.shots)
             with stage.part(effort.expected):
                 expected = self._expected(method, design, None)
             try:
@@ -139,10 +138,10 @@ class DesignSearch:
                     paying = self._paying(method, design)
             except TooCostlyError:  # Couplings widen the light cones of a wide circuit.
                 realistic, paying = (), ()
-        kernel, more = method.kernel(design, Exact()), self._more_channels(method, design)
+        kernel, more = method.kernel(design, Exact()), self._more_channels(method, design, spend)
         return Chosen(design, kernel, expected, realistic, paying, curve, more)
 
-    def _more_channels(self, method: Method, design: Design) -> MoreChannels | None:
+    def _more_channels(self, method: Method, design: Design, own: Spend) -> MoreChannels | None:
         """The curve adds only shots, and would hide that more seconds also buy channels."""
         used = np.count_nonzero(design.weights)
         if used == self._most_channels:
@@ -151,7 +150,7 @@ class DesignSearch:
         channels = int(np.count_nonzero(wider.weights))
         if channels <= used or method.price(wider).cap <= self._options.max_seconds:
             return None
-        own, other = (self._spend(method, one, design.shots) for one in (design, wider))
+        other = self._spend(method, wider, design.shots)
         if np.mean(other.r2) <= np.mean(own.r2) + _CLEAR_GAIN:
             return None
         return MoreChannels(channels=channels, cap=other.cap, r2=float(np.mean(other.r2)))
@@ -207,7 +206,7 @@ class DesignSearch:
             return ()
         seconds = options.max_seconds if options.shots else method.price(design).cap
         errors = {}
-        for names in track(_subsets(unset), f"Trying {listed(unset)}"):
+        for names in track(subsets(unset), f"Trying {listed(unset)}"):
             other = method.with_options(max_seconds=seconds, **dict.fromkeys(names, True))
             with suppress(InputError):  # The device's gates may not allow it.
                 if found := other.afforded(design):
@@ -371,53 +370,6 @@ class DesignSearch:
         _, seconds, cap = method.price(design)
         r2, deviation = scores.mean(axis=0).tolist(), scores.std(axis=0, ddof=1).tolist()
         return Spend(shots=shots, seconds=seconds, cap=cap, r2=r2, deviation=deviation)
-
-    def _refusal(self, blank: Design) -> InputError:
-        """Why nothing fits, and the nearest plan that does."""
-        options, own_cap = self._options, np.inf
-        try:
-            with self._model.blamed():
-                own_cap, method, design = _cheapest(self._method, blank)
-            reason = (
-                f"The budget of {options.max_seconds:g} s is too small: the smallest plan for "
-                f"these windows takes {method.circuits(design):,} circuits of {design.shots:,} "
-                f"shots. Raise --max-seconds to {own_cap}, or lower --train and --test."
-            )
-        except InputError as error:
-            reason = str(error)
-        fixed = [name for name, value in _LEFT_OPEN.items() if getattr(options, name) != value]
-        others = []
-        for names in _subsets(fixed)[1:]:
-            with suppress(InputError):
-                wider = self._method.with_options(**{name: _LEFT_OPEN[name] for name in names})
-                cap, method, design = _cheapest(wider, blank)
-                design = next(method.sizes(blank), design)
-                flags = [f"--{name} {getattr(design, name)}" for name in names]
-                if cap > options.max_seconds:
-                    flags.append(f"--max-seconds {cap}")
-                others.append((max(cap, options.max_seconds), " ".join(flags)))
-        if others and (nearest := min(others, key=itemgetter(0)))[0] < own_cap:
-            reason += f" The nearest plan that works has {nearest[1]}."
-        return InputError(reason)
-
-
-def _cheapest(base: Method, blank: Design) -> tuple[int, Method, Design]:
-    """The smallest plan among the variants of `base`, after its cap in seconds."""
-    found, refusals = [], []
-    for method in base.variants():
-        try:
-            design = method.smallest(blank)
-            found.append((method.price(design).cap, method, design))
-        except InputError as error:
-            refusals.append(error)
-    if not found:
-        raise refusals[0]
-    return min(found, key=itemgetter(0))
-
-
-def _subsets(names: Sequence[str]) -> list[tuple[str, ...]]:
-    """The smallest first, from the empty one."""
-    return [some for size in range(len(names) + 1) for some in combinations(names, size)]
 
 
 def _around(value: Any, grid: list[Any]) -> list[Any]:

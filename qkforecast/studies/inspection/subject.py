@@ -20,7 +20,8 @@ from qkforecast.diagnostics.outlook import WINDOWS, Sample
 from qkforecast.errors import InputError, require_integer, unknown_name
 from qkforecast.models.catalog import CATALOG, Found, ModelLike, find_model
 from qkforecast.models.forecaster import KernelForecaster
-from qkforecast.models.model import Model, Side
+from qkforecast.models.model import Model
+from qkforecast.models.side import Side
 from qkforecast.qpinn.model import QPINN
 from qkforecast.studies.inspection.spec import ShapeSpec
 from qkforecast.wording import counted, listed
